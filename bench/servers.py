@@ -1,0 +1,48 @@
+"""Real servers on loopback, for the benchmarks and the tests."""
+
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def wait_for_port(port: int, process: "subprocess.Popen[bytes]") -> None:
+    deadline = time.monotonic() + 60
+    while process.poll() is None and time.monotonic() < deadline:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.02)
+    raise RuntimeError(f"{process.args!r} did not start to listen")
+
+
+@dataclass
+class Redis:
+    pid: int
+    port: int
+
+    def benchmark(self, *options: str) -> list[str]:
+        """A redis-benchmark command for this server."""
+        return ["redis-benchmark", "-h", "127.0.0.1", "-p", str(self.port), "-q", *options]
+
+
+@contextmanager
+def redis_server(*options: str) -> Iterator[Redis]:
+    port = free_port()
+    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "", *options]
+    with tempfile.TemporaryDirectory(prefix="perfglass-redis-") as folder:
+        with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
+            try:
+                wait_for_port(port, process)
+                yield Redis(process.pid, port)
+            finally:
+                process.kill()

@@ -1,0 +1,71 @@
+project('perfglass', 'c', version: '0.1.0', meson_version: '>= 0.61',
+  default_options: ['c_std=gnu11', 'buildtype=debugoptimized', 'warning_level=2'])
+
+cc = meson.get_compiler('c')
+python = find_program('python3')
+static = get_option('static')
+
+add_project_arguments(
+  '-D_GNU_SOURCE', '-DPERFGLASS_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow', '-Wformat=2', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
+  '-Wno-unused-parameter', '-Wno-missing-field-initializers',
+  '-ffunction-sections', '-fdata-sections', '-fstack-protector-strong',
+  language: 'c')
+add_project_link_arguments('-Wl,--gc-sections', '-Wl,-z,relro,-z,now', language: 'c')
+
+dependencies = [dependency('threads'), cc.find_library('m'), cc.find_library('iberty')]
+foreach name : ['libdw', 'libelf', 'libbpf', 'libtraceevent', 'libprotobuf-c', 'jansson']
+  dependencies += dependency(name, static: static, include_type: 'system')
+endforeach
+# Named one by one: libarchive's pkg-config file lists libraries that its raw reader never needs.
+foreach name : ['archive', 'zstd', 'z', 'lzma'] + (static ? ['lz4', 'bz2'] : [])
+  dependencies += cc.find_library(name, static: static)
+endforeach
+
+# Sources are found, not listed; ./dev reconfigures when the set of files changes.
+found = {}
+foreach kind : ['library', 'program', 'bpf', 'proto', 'asset', 'unit', 'workload']
+  found += {kind: run_command(python, 'scripts/list_sources.py', kind, check: true).stdout().split()}
+endforeach
+
+includes = include_directories('src')
+embedded = files(found['asset'])
+embedded_names = []
+foreach path : found['asset']
+  embedded_names += path.substring(4)
+endforeach
+
+bpf_arch = {'x86_64': 'x86', 'aarch64': 'arm64'}[host_machine.cpu_family()]
+foreach path : found['bpf']
+  name = path.substring(4, -2) + '.o'
+  embedded_names += name
+  embedded += custom_target(name.underscorify(), input: path, output: name.replace('/', '_'),
+    depfile: name.underscorify() + '.d',
+    command: [find_program('scripts/compile_bpf.sh'), bpf_arch, '@INPUT@', '@OUTPUT@', '@DEPFILE@'])
+endforeach
+
+generated = [custom_target('embedded', input: embedded, output: 'embedded.c',
+  command: [python, files('scripts/embed.py'), '@OUTPUT@', embedded_names, embedded])]
+generated_headers = []
+foreach path : found['proto']
+  schema = custom_target(path.underscorify(), input: path,
+    output: ['@BASENAME@.pb-c.c', '@BASENAME@.pb-c.h'],
+    command: [find_program('protoc-c'), '--c_out=@OUTDIR@',
+      '--proto_path=' + meson.project_source_root() / 'src/formats/proto',
+      meson.project_source_root() / path])
+  generated += schema
+  generated_headers += schema[1]
+endforeach
+
+core_library = static_library('perfglass_core', found['library'], generated,
+  include_directories: includes, dependencies: dependencies,
+  gnu_symbol_visibility: 'hidden', pic: true)
+core = declare_dependency(link_with: core_library, include_directories: includes,
+  sources: generated_headers, dependencies: dependencies)
+
+perfglass = executable('perfglass', found['program'], dependencies: core,
+  link_args: static ? ['-static'] : [], install: true)
+
+if get_option('tests')
+  subdir('tests')
+endif

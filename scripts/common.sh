@@ -1,0 +1,76 @@
+# shellcheck shell=bash
+# What the tasks of ./dev share. They run from the top of the checkout.
+
+# Debian's python3-* packages serve this interpreter, not one from pyenv or conda.
+export PYTHON=/usr/bin/python3
+export PYTHONDONTWRITEBYTECODE=1
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+is_installed() {
+    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null) == *installed &&
+        $(dpkg-query -W -f '${db:Status-Status}\n' "$1") != *not-installed ]]
+}
+
+is_available() {
+    [[ $(LC_ALL=C apt-cache policy "$1") =~ Candidate:\ [0-9] ]]
+}
+
+# Installs what scripts/packages/LIST.txt names and the machine lacks. A line holds alternatives,
+# for distributions that name a package differently; a last `-` makes it optional.
+need_packages() {
+    if ! command -v apt-get >/dev/null; then
+        echo "No apt-get here: install the equivalents of scripts/packages/ yourself ($*)." >&2
+        return
+    fi
+    local list line name missing=() chosen=()
+    for list in "$@"; do
+        while read -r line; do
+            [[ -z $line || $line == \#* ]] && continue
+            for name in $line; do is_installed "$name" && continue 2; done
+            missing+=("$line")
+        done <"scripts/packages/$list.txt"
+    done
+    ((${#missing[@]})) || return 0
+    echo "Missing packages: ${missing[*]%% *}" >&2
+    as_root apt-get update -qq
+    for line in "${missing[@]}"; do
+        for name in $line; do
+            [[ $name == - ]] && continue 2
+            if is_available "$name"; then
+                chosen+=("$name")
+                continue 2
+            fi
+        done
+        echo "This distribution has none of: $line" >&2
+        return 1
+    done
+    ((${#chosen[@]})) || return 0
+    echo "Installing: ${chosen[*]}" >&2
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${chosen[@]}" >&2
+}
+
+# Usage: configure FOLDER [MESON OPTION...]
+configure() {
+    local folder=$1 sources
+    shift
+    sources=$("$PYTHON" scripts/list_sources.py && echo "$@")
+    [[ -f $folder/build.ninja && $sources == "$(cat "$folder/sources.txt" 2>/dev/null)" ]] && return
+    mkdir -p "$folder"
+    [[ -f $folder/build.ninja ]] && set -- --reconfigure "$@"
+    if ! meson setup "$folder" "$@" >"$folder/setup.log" 2>&1; then
+        cat "$folder/setup.log" >&2
+        return 1
+    fi
+    echo "$sources" >"$folder/sources.txt"
+}
+
+# Usage: build [TARGET...]
+build() {
+    need_packages build
+    configure build -Dtests=true "-Dwerror=${WERROR:-false}"
+    ninja -C build "$@" >&2
+}

@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+# Builds an optimised build/perfglass.
+build "$@"

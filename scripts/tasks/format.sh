@@ -1,0 +1,13 @@
+# shellcheck shell=bash
+# Formats the C and Python files, or those named.
+need_packages lint
+(($#)) || mapfile -t files < <(git ls-files --cached --others --exclude-standard)
+for file in "${files[@]}" "$@"; do
+    [[ -f $file ]] || continue
+    case $file in
+    *.c | *.h | *.cc) c_files+=("$file") ;;
+    *.py) python_files+=("$file") ;;
+    esac
+done
+[[ ! -v c_files ]] || clang-format-14 -i "${c_files[@]}"
+[[ ! -v python_files ]] || "$PYTHON" -m black --quiet "${python_files[@]}"

@@ -1,0 +1,13 @@
+# shellcheck shell=bash
+# Runs the tests; --sanitize runs them under ASan and UBSan. Other arguments go to pytest.
+need_packages build test
+build all test-programs
+export PERFGLASS_BUILD=$PWD/build
+if [[ ${1:-} == --sanitize ]]; then
+    shift
+    configure build/sanitize -Dtests=true -Db_sanitize=address,undefined -Db_lundef=false \
+        -Doptimization=1 -Dc_args=-fno-sanitize-recover=all
+    ninja -C build/sanitize test-programs >&2
+    export PERFGLASS_BUILD=$PWD/build/sanitize
+fi
+exec "$PYTHON" -m pytest "$@"

@@ -1,0 +1,10 @@
+/* The product's stated limits. Input past one is refused, or cut and counted. */
+#pragma once
+
+enum {
+    LIMIT_LINE_BYTES = 4 << 20,    /* one line of text; a folded stack is one line */
+    LIMIT_RECORD_BYTES = 64 << 20, /* one binary record or chunk, after decompression */
+    LIMIT_STACK_FRAMES = 16384,
+    LIMIT_DISTINCT_ITEMS = 1 << 26, /* names, frames or stack nodes, each */
+    LIMIT_INTERNED_BYTES = 1 << 30, /* the bytes of all distinct names */
+};

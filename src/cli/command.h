@@ -1,0 +1,73 @@
+/* A command is a table: its options, its words, and one function. The same table yields the
+ * parser, the help, the manual page and the shell completions. */
+#pragma once
+
+#include "base/vector.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum option_kind {
+    OPTION_FLAG,         /* bool */
+    OPTION_TEXT,         /* const char * */
+    OPTION_PATH,         /* const char *; completes as a file name */
+    OPTION_TEXTS,        /* text_list; repeatable */
+    OPTION_INTEGER,      /* int64_t, from `minimum` to `maximum` (0 is no maximum) */
+    OPTION_REAL,         /* double, not negative */
+    OPTION_DURATION,     /* int64_t nanoseconds */
+    OPTION_MILLISECONDS, /* int64_t nanoseconds, typed as milliseconds or with a unit */
+    OPTION_CHOICE,       /* int: the index in `argument`, which reads "one|two|three" */
+};
+
+typedef VECTOR(const char *) text_list;
+
+struct option_spec {
+    const char *name; /* the long name */
+    char letter;      /* or 0 */
+    enum option_kind kind;
+    size_t offset;        /* of the field, within the group's struct */
+    const char *argument; /* "FILE"; NULL for a flag */
+    const char *help;     /* NULL hides the option */
+    int64_t minimum, maximum;
+};
+
+struct option_group {
+    const char *title;
+    const struct option_spec *options; /* ends with a NULL name */
+    size_t offset;                     /* of the group's struct, within the command's settings */
+};
+
+struct invocation {
+    text_list files;
+    char **launch;   /* what follows `--` for a command that collects, ending in NULL; or NULL */
+    char **argv;     /* all that was typed, from the command's name on */
+    int exit_status; /* used when run() succeeds */
+};
+
+struct command {
+    const char *name;
+    const char *summary;               /* one line */
+    const char *usage;                 /* forms, one a line, each without "perfglass NAME " */
+    const char *description;           /* paragraphs, with a newline between them */
+    const char *examples;              /* whole commands, one a line */
+    const struct option_group *groups; /* ends with a NULL title */
+    bool collects;
+    const void *defaults; /* the settings before any option applies */
+    size_t settings_size;
+    struct error *(*run)(void *settings, struct invocation *invocation);
+};
+
+/* Ends with NULL. */
+extern const struct command *const commands[];
+
+/* Parses `argv`, whose first word is the command's name, and runs it or prints its help. */
+MUST_CHECK struct error *command_run(const struct command *command, char **argv, int *exit_status);
+
+/* The index of `word` in "one|two|three", or -1. */
+int choice_index(const char *choices, const char *word);
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define COMMAND_EACH_OPTION(group, option, command)                                   \
+    for (const struct option_group *group = (command)->groups; group->title; group++) \
+        for (const struct option_spec *option = group->options; option->name; option++)
+// NOLINTEND(bugprone-macro-parentheses)

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "cli/command.h"
+
+MUST_CHECK struct error *help_print_overview(int fd);
+MUST_CHECK struct error *help_print_command(const struct command *command);

@@ -1,0 +1,52 @@
+#include "base/writer.h"
+#include "cli/console.h"
+#include "cli/help.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+enum { EXIT_USAGE = 2 };
+
+static const struct command *command_find(const char *name)
+{
+    const struct command *const *command = commands;
+    while (*command && strcmp((*command)->name, name) != 0)
+        command++;
+    return *command;
+}
+
+static struct error *main_dispatch(char **words, int *exit_status)
+{
+    if (!words[0]) {
+        *exit_status = EXIT_USAGE;
+        return help_print_overview(STDERR_FILENO);
+    }
+    if (choice_index("--version|-V", words[0]) >= 0) {
+        puts("perfglass " PERFGLASS_VERSION);
+        return NULL;
+    }
+    bool wants_help = choice_index("help|--help|-h", words[0]) >= 0;
+    if (wants_help && !words[1])
+        return help_print_overview(STDOUT_FILENO);
+    const struct command *command = command_find(words[wants_help]);
+    if (!command)
+        return error_usage("there is no command '%s'", words[wants_help]);
+    return wants_help ? help_print_command(command) : command_run(command, words, exit_status);
+}
+
+int main(int argc, char **argv)
+{
+    console_init();
+    int exit_status = EXIT_SUCCESS;
+    struct error *error = main_dispatch(argv + (argc > 0), &exit_status);
+    if (error && error->errnum != EPIPE) {
+        console_say("%s", error->message);
+        exit_status = error->kind == ERROR_USAGE ? EXIT_USAGE : EXIT_FAILURE;
+        if (error->kind == ERROR_USAGE) {
+            const char *name = command_find(argv[1]) ? argv[1] : "";
+            fprintf(stderr, "See 'perfglass %s%s--help'.\n", name, *name ? " " : "");
+        }
+    }
+    error_free(error);
+    return exit_status;
+}

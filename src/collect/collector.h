@@ -1,0 +1,73 @@
+/* A collector turns one kernel interface into events. It works on two threads, so that emptying a
+ * ring never waits for unwinding, naming or the disk:
+ *
+ *   drain thread    start, drain, stop   copies raw records into a bounded queue; no model
+ *   decode thread   decode, tick, finish gets all collectors' records merged in time order
+ *
+ * prepare() comes first, before either thread exists. destroy() may follow any step, and must undo
+ * everything. A collector embeds `struct collector` and finds itself with CONTAINER_OF(). */
+#pragma once
+
+#include "host/target.h"
+#include "model/sink.h"
+#include "perf/order.h"
+#include "perf/stacks.h"
+
+struct collector;
+
+/* What the collectors of one session share. */
+struct collection {
+    const struct target *target;
+    struct model *model;
+    uint32_t input;
+    /* NULL unless some collector sets `needs_stacks`; then they follow the target. */
+    struct modules *modules;
+    struct tasks *tasks;
+    struct stacks *stacks;
+    /* The observed window. The decode thread may read the start; finish() may read the end. */
+    int64_t start_ns, end_ns;
+
+    /* The session's own. */
+    struct sink *sink;
+    VECTOR(struct event) events;
+    struct record_queue *queue;
+    int epoll_fd;
+};
+
+struct collector_ops {
+    /* Checks that it can work, opens and attaches, but observes nothing yet. */
+    struct error *(*prepare)(struct collector *collector);
+    struct error *(*start)(struct collector *collector);
+    /* Queues all that the kernel has by now. Called once more after stop(). */
+    void (*drain)(struct collector *collector);
+    void (*stop)(struct collector *collector);
+    struct error *(*decode)(struct collector *collector, const struct raw_record *record);
+    /* Optional. Every record up to `time_ns` has been decoded. */
+    struct error *(*tick)(struct collector *collector, int64_t time_ns);
+    /* Optional. Every record has been decoded. */
+    struct error *(*finish)(struct collector *collector);
+    void (*destroy)(struct collector *collector);
+};
+
+struct collector {
+    const struct collector_ops *ops;
+    bool needs_stacks;
+    /* The longest wait between two drains; 0 for the default, 50 ms. Read before every wait. */
+    int64_t drain_period_ns;
+    /* Set by the session before prepare(). */
+    struct collection *collection;
+    uint16_t index;
+};
+
+/* In prepare(): also drain whenever `fd` becomes readable. */
+MUST_CHECK struct error *collector_watch_fd(struct collector *collector, int fd);
+
+/* On the drain thread: room for a record that decode() will get. NULL if the queue is full, which
+ * is counted as one lost event. */
+struct raw_record *collector_queue(struct collector *collector, int64_t time_ns, size_t size);
+
+/* On the decode thread. Sets the event's input. */
+MUST_CHECK struct error *collector_emit(struct collector *collector, const struct event *event);
+/* Counts lost events in the quality, and emits EVENT_LOSS. */
+MUST_CHECK struct error *collector_lose(struct collector *collector, int64_t time_ns,
+                                        uint64_t count);

@@ -1,0 +1,38 @@
+/* One perf event with records, opened across a whole target: on each CPU for each thread, with one
+ * ring per CPU. Threads and processes born later inherit it. */
+#pragma once
+
+#include "collect/collector.h"
+
+struct perf_set_options {
+    const char *name; /* for messages */
+    /* The event, its sample_type and the like. The set adds the clock, inheritance, wake-ups and
+     * the id, tid, time and cpu fields, and leaves the kernel out where it must. */
+    struct perf_event_attr attr;
+    const int_list *cpus; /* NULL for all */
+    size_t ring_bytes;    /* wanted per CPU; a locked-memory limit may give less */
+    uint16_t tag;         /* of its raw records */
+    int bpf_program_fd;   /* attached to each event as soon as it is open; 0 for none */
+};
+
+struct perf_set;
+
+/* In prepare(). Errors name the setting that forbids it; their `errnum` is the kernel's. */
+MUST_CHECK struct error *perf_set_open(struct collector *collector,
+                                       const struct perf_set_options *options,
+                                       struct perf_set **set);
+void perf_set_close(struct perf_set *set);
+
+/* As it was opened. */
+const struct perf_event_attr *perf_set_attr(const struct perf_set *set);
+
+MUST_CHECK struct error *perf_set_start(struct perf_set *set);
+void perf_set_drain(struct perf_set *set);
+void perf_set_stop(struct perf_set *set);
+
+/* In decode(). Counts losses and throttling, and drops the duplicates of a thread that was born
+ * while attaching. Otherwise sets `*wanted` and fills `sample`. */
+MUST_CHECK struct error *perf_set_decode(struct perf_set *set, const struct raw_record *record,
+                                         struct perf_sample *sample, bool *wanted);
+/* In finish(). Counts what the kernel dropped and had no room left to report. */
+MUST_CHECK struct error *perf_set_finish(struct perf_set *set);

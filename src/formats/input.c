@@ -1,0 +1,231 @@
+#include "formats/input.h"
+
+#include "base/bounds.h"
+
+#include <archive.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+enum { READ_BYTES = 128 * 1024 };
+
+struct input {
+    char *name;
+    int fd, owned_fd;
+    bool regular, ended, damaged;
+    struct archive *archive; /* NULL once a regular file proves to be plain */
+    struct progress *progress;
+    uint64_t stored_size, stored_offset, offset;
+    struct writer ahead; /* peeked bytes; those before `ahead_start` are consumed */
+    size_t ahead_start;
+    int read_errnum;
+    char stored[READ_BYTES];
+};
+
+void input_report_progress(struct input *input, uint64_t done)
+{
+    if (input->progress)
+        input->progress->update(input->progress, input->name, done, input->stored_size);
+}
+
+static ssize_t input_read_stored(struct input *input, void *buffer, size_t size)
+{
+    ssize_t got = TEMP_FAILURE_RETRY(
+        input->regular ? pread(input->fd, buffer, size, (off_t)input->stored_offset)
+                       : read(input->fd, buffer, size));
+    if (got < 0) {
+        input->read_errnum = errno;
+        return -1;
+    }
+    input->stored_offset += (uint64_t)got;
+    input_report_progress(input, input->stored_offset);
+    return got;
+}
+
+static la_ssize_t input_feed_archive(struct archive *archive, void *data, const void **buffer)
+{
+    struct input *input = data;
+    *buffer = input->stored;
+    return input_read_stored(input, input->stored, sizeof input->stored);
+}
+
+static struct error *input_read_status(const struct input *input)
+{
+    return input->read_errnum ? error_system(input->read_errnum, "cannot read %s", input->name)
+                              : NULL;
+}
+
+static struct error *input_start(struct input *input)
+{
+    struct stat status;
+    if (fstat(input->fd, &status) < 0)
+        return error_system(errno, "cannot read %s", input->name);
+    /* Standard input may be a file of which a shell has already consumed a part. */
+    input->regular = S_ISREG(status.st_mode) && lseek(input->fd, 0, SEEK_CUR) == 0;
+    input->stored_size = input->regular ? (uint64_t)status.st_size : 0;
+
+    TRY_ALLOC(input->archive = archive_read_new());
+    archive_read_support_filter_gzip(input->archive);
+    archive_read_support_filter_zstd(input->archive);
+    archive_read_support_filter_lz4(input->archive);
+    archive_read_support_filter_xz(input->archive);
+    archive_read_support_format_raw(input->archive);
+    archive_read_support_format_empty(input->archive);
+    struct archive_entry *entry = NULL;
+    int result = archive_read_open(input->archive, input, NULL, input_feed_archive, NULL);
+    if (result == ARCHIVE_OK)
+        result = archive_read_next_header(input->archive, &entry);
+    input->ended = result != ARCHIVE_OK;
+    input->damaged = result < ARCHIVE_OK;
+    if (!input->damaged && input->regular && archive_filter_count(input->archive) == 1) {
+        archive_read_free(TAKE(input->archive));
+        input->stored_offset = 0;
+    }
+    return input_read_status(input);
+}
+
+struct error *input_open_fd(int fd, const char *name, struct progress *progress,
+                            struct input **input)
+{
+    OWNED(input_close) struct input *opened = calloc(1, sizeof *opened);
+    TRY_ALLOC(opened);
+    opened->fd = fd;
+    opened->owned_fd = -1;
+    opened->progress = progress;
+    opened->ahead = writer_to_memory();
+    TRY_ALLOC(opened->name = strdup(name));
+    TRY(input_start(opened));
+    *input = TAKE(opened);
+    return NULL;
+}
+
+struct error *input_open(const char *path, struct progress *progress, struct input **input)
+{
+    if (!strcmp(path, "-"))
+        return input_open_fd(STDIN_FILENO, "standard input", progress, input);
+    OWNED(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_system(errno, "cannot open %s", path);
+    TRY(input_open_fd(fd, path, progress, input));
+    (*input)->owned_fd = take_fd(&fd);
+    return NULL;
+}
+
+void input_close(struct input *input)
+{
+    archive_read_free(input->archive);
+    close_owned(&input->owned_fd);
+    writer_deinit(&input->ahead);
+    free(input->name);
+    free(input);
+}
+
+const char *input_name(const struct input *input)
+{
+    return input->name;
+}
+
+uint64_t input_offset(const struct input *input)
+{
+    return input->offset;
+}
+
+static struct slice input_ahead(struct input *input)
+{
+    return slice_from(writer_contents(&input->ahead), input->ahead_start);
+}
+
+/* Adds whatever is at hand, so that a slow pipe is never waited on for more than was asked. */
+static struct error *input_fill(struct input *input)
+{
+    if (input->ahead_start) {
+        struct slice kept = input_ahead(input);
+        memmove(input->ahead.data, kept.data, kept.size);
+        input->ahead.size = kept.size;
+        input->ahead_start = 0;
+    }
+    if (input->archive) {
+        const void *block = NULL;
+        size_t size = 0;
+        la_int64_t offset = 0;
+        int result = archive_read_data_block(input->archive, &block, &size, &offset);
+        input->ended = result != ARCHIVE_OK;
+        input->damaged = result < ARCHIVE_OK;
+        writer_bytes(&input->ahead, block, input->ended ? 0 : size);
+    } else {
+        char *room = writer_reserve(&input->ahead, READ_BYTES);
+        TRY_ALLOC(room);
+        ssize_t got = input_read_stored(input, room, READ_BYTES);
+        input->ended = got <= 0;
+        input->ahead.size += (size_t)MAX(got, 0);
+    }
+    TRY(writer_status(&input->ahead));
+    return input_read_status(input);
+}
+
+struct error *input_peek(struct input *input, size_t wanted, struct slice *bytes)
+{
+    while (input->ahead.size - input->ahead_start < wanted && !input->ended)
+        TRY(input_fill(input));
+    *bytes = input_ahead(input);
+    return NULL;
+}
+
+void input_consume(struct input *input, size_t size)
+{
+    input->ahead_start += size;
+    input->offset += size;
+}
+
+struct error *input_read(struct input *input, void *buffer, size_t size, size_t *got)
+{
+    for (*got = 0; *got < size;) {
+        struct slice bytes;
+        TRY(input_peek(input, 1, &bytes));
+        if (!bytes.size)
+            break;
+        size_t part = MIN(bytes.size, size - *got);
+        memcpy((char *)buffer + *got, bytes.data, part);
+        input_consume(input, part);
+        *got += part;
+    }
+    return NULL;
+}
+
+struct error *input_line(struct input *input, struct slice *line)
+{
+    struct slice bytes;
+    const char *newline = NULL;
+    for (size_t searched = 0; !newline; searched = bytes.size) {
+        if (searched > LIMIT_LINE_BYTES)
+            return error_new("%s: the line at byte %" PRIu64 " is longer than the limit of %d MiB",
+                             input->name, input->offset, LIMIT_LINE_BYTES >> 20);
+        TRY(input_peek(input, searched + 1, &bytes));
+        if (bytes.size == searched)
+            break;
+        newline = memchr(bytes.data + searched, '\n', bytes.size - searched);
+    }
+    *line = (struct slice){bytes.size ? bytes.data : NULL,
+                           newline ? (size_t)(newline - bytes.data) : bytes.size};
+    input_consume(input, line->size + (newline != NULL));
+    if (slice_ends_with(*line, SLICE("\r")))
+        line->size--;
+    return NULL;
+}
+
+int input_plain_fd(const struct input *input, uint64_t *size)
+{
+    *size = input->stored_size;
+    return input->archive ? -1 : input->fd;
+}
+
+struct error *input_end_status(const struct input *input)
+{
+    if (!input->damaged)
+        return NULL;
+    const char *cause = archive_error_string(input->archive);
+    return error_cut_off("%s: the compressed data is cut off or damaged after %" PRIu64
+                         " bytes (%s)",
+                         input->name, input->offset, cause ? cause : "no reason given");
+}

@@ -1,0 +1,42 @@
+#include "formats/reader.h"
+
+/* The first that recognises an input reads it: formats with a signature come before guesses. */
+static const struct reader *const readers[] = {
+    NULL,
+};
+
+static struct error *read_recognised(const struct read_request *request)
+{
+    struct slice head;
+    TRY(input_peek(request->input, 1, &head));
+    if (!head.size)
+        return NULL;
+    for (const struct reader *const *reader = readers; *reader; reader++) {
+        TRY(input_peek(request->input, (*reader)->head_bytes, &head));
+        head.size = MIN(head.size, (*reader)->head_bytes);
+        if ((*reader)->recognise(head))
+            return (*reader)->read(request);
+    }
+    return error_new("%s is in no format that perfglass reads", input_name(request->input));
+}
+
+struct error *read_input(struct input *input, const struct read_options *options,
+                         struct model *model, struct sink *sink)
+{
+    struct read_request request = {input, 0, options, model, sink};
+    TRY(model_add_input(model, input_name(input), &request.input_index));
+    struct error *error = read_recognised(&request);
+    /* Failed decompression explains whatever the reader made of the sudden end. */
+    error = error_first(input_end_status(input), error);
+    if (error && error->kind == ERROR_CUT_OFF)
+        model->quality.incomplete = true;
+    return error;
+}
+
+struct error *read_path(const char *path, const struct read_options *options, struct model *model,
+                        struct sink *sink)
+{
+    OWNED(input_close) struct input *input = NULL;
+    TRY(input_open(path, options->progress, &input));
+    return read_input(input, options, model, sink);
+}

@@ -1,0 +1,125 @@
+/* Everything observed is an event: one fixed-size value on one clock. Names and stacks are ids
+ * into the model. Type numbers and flag bits are stored in captures and never reused; a field is
+ * stored once it has a row in formats/capture_fields.c. */
+#pragma once
+
+#include <stdint.h>
+
+typedef uint32_t string_id; /* 0 is the empty string */
+typedef uint32_t module_id; /* 0 is no module */
+typedef uint32_t frame_id;
+typedef uint32_t stack_id; /* 0 is no stack */
+typedef uint32_t profile_id;
+
+enum event_type {
+    EVENT_SAMPLE = 1,
+    EVENT_LOSS = 2, /* events are missing here: pair nothing across it */
+    EVENT_PHASE = 3,
+    EVENT_CALL_ENTER = 4,
+    EVENT_CALL_EXIT = 5,
+    EVENT_CALL = 6, /* already paired */
+    EVENT_BLOCK_QUEUE = 7,
+    EVENT_BLOCK_ISSUE = 8,
+    EVENT_BLOCK_COMPLETE = 9,
+    EVENT_BLOCK = 10, /* already paired; the task is the one that issued it */
+    EVENT_SWITCH = 11,
+    EVENT_WAKEUP = 12,
+    EVENT_COUNTER = 13,
+    EVENT_TYPE_END
+};
+
+enum event_flag {
+    EVENT_TRUNCATED = 1 << 0, /* the stack misses its root */
+    EVENT_UNTIMED = 1 << 1,   /* the source has no time for it */
+};
+
+enum thread_state {
+    THREAD_RUNNING,
+    THREAD_RUNNABLE,
+    THREAD_BLOCKED,
+    THREAD_DEAD,
+};
+
+/* A runnable or blocked sample covers the `weight` nanoseconds that end at its time. Its stack
+ * holds no [blocked] or [runnable] frame: reports add that from `state`. */
+struct sample_event {
+    uint64_t weight; /* in the profile's unit */
+    uint64_t count;  /* 1, unless the source had already added samples together */
+    profile_id profile;
+    uint32_t state; /* enum thread_state */
+};
+
+struct loss_event {
+    uint64_t count;
+};
+
+/* A named phase starts here and lasts until the next; an empty name only ends one. */
+struct phase_event {
+    string_id name;
+};
+
+enum { NO_FD = -1, NO_CPU = -1 };
+
+/* For all three call types. The time of EVENT_CALL is the call's end. */
+struct call_event {
+    uint64_t line; /* in text input, from 0 */
+    int64_t duration_ns;
+    int64_t result;
+    int64_t fd;
+    string_id name;
+    string_id path;
+};
+
+/* For all four block types. The time of EVENT_BLOCK is the request's completion. */
+struct block_event {
+    uint64_t line;
+    int64_t duration_ns; /* from issue to completion */
+    int64_t queued_ns;   /* before the issue */
+    uint64_t sector;
+    uint32_t sectors, bytes;
+    uint32_t device;     /* the kernel's encoding: major << 20 | minor */
+    string_id operation; /* "WS", "FF" */
+    int32_t error;
+};
+
+/* The event's task leaves the CPU. */
+struct switch_event {
+    uint32_t state; /* enum thread_state of the task that leaves */
+    uint32_t next_pid, next_tid;
+    string_id next_comm;
+};
+
+/* The event's task makes another runnable. */
+struct wakeup_event {
+    uint32_t woken_pid, woken_tid;
+    string_id woken_comm;
+};
+
+/* One counter over the interval that ends at the event's time. */
+struct counter_event {
+    double value; /* already scaled for multiplexing */
+    int64_t interval_ns;
+    uint64_t enabled_ns, running_ns;
+    string_id name, unit;
+    uint32_t status;
+};
+
+struct event {
+    int64_t time_ns;
+    uint16_t type, flags;
+    uint32_t input; /* index into the model's inputs */
+    int32_t cpu;
+    uint32_t pid, tid; /* pid is 0 where the source gives only a tid */
+    string_id comm;
+    stack_id stack;
+    union {
+        struct sample_event sample;
+        struct loss_event loss;
+        struct phase_event phase;
+        struct call_event call;
+        struct block_event block;
+        struct switch_event context_switch;
+        struct wakeup_event wakeup;
+        struct counter_event counter;
+    };
+};

@@ -1,0 +1,41 @@
+/* One observation of one target by any number of collectors, from attaching to the last event.
+ * Between session_start() and session_stop(), the model and the sink belong to the session's
+ * decode thread. */
+#pragma once
+
+#include "collect/collector.h"
+
+struct session;
+
+MUST_CHECK struct error *session_create(struct session **session);
+/* Stops and undoes all, a launched command included. */
+void session_destroy(struct session *session);
+DEFINE_OWNED(struct session, session_destroy)
+
+/* Takes the collector, even on failure. */
+MUST_CHECK struct error *session_add(struct session *session, struct collector *collector);
+
+/* Adds an input to the model, attaches, starts unless there is a delay, and lets a command run. */
+MUST_CHECK struct error *session_start(struct session *session, const struct target_spec *spec,
+                                       struct model *model, struct sink *sink);
+
+/* True once the target or the duration has ended, or something has failed. Returns early on a
+ * signal. */
+bool session_wait(struct session *session, int timeout_ms);
+
+struct session_progress {
+    int64_t elapsed_ns; /* negative during the delay */
+    uint64_t events, lost;
+};
+
+struct session_progress session_progress(struct session *session);
+
+/* Starts a named phase now. Any thread may call it. */
+MUST_CHECK struct error *session_mark_phase(struct session *session, const char *name);
+
+/* Delivers all that is queued, but does not finish the sink. Ends a command that still runs. */
+MUST_CHECK struct error *session_stop(struct session *session);
+
+/* After session_stop(): the command's, as a shell reports it; 0 if there was none or we ended it.
+ */
+int session_exit_status(const struct session *session);

@@ -1,0 +1,22 @@
+/* The stage that replaces pending frames with named ones, adding their inlined callers. Each
+ * distinct frame is named once, on a thread of its own, while events wait here in order. It also
+ * counts cut stacks and unnamed frames in the model's quality. */
+#pragma once
+
+#include "model/sink.h"
+#include "symbols/module.h"
+
+struct namer;
+
+MUST_CHECK struct error *namer_create(struct modules *modules, struct sink *next,
+                                      struct namer **namer);
+/* Destroy it before the modules. */
+void namer_destroy(struct namer *namer);
+DEFINE_OWNED(struct namer, namer_destroy)
+
+/* Its flush passes on what is named by now, without waiting. It never finishes `next`. */
+struct sink *namer_sink(struct namer *namer);
+/* Starts reading the kernel's symbols now, beside other work. */
+MUST_CHECK struct error *namer_prepare_kernel(struct namer *namer);
+/* Waits until every event has been passed on. */
+MUST_CHECK struct error *namer_drain(struct namer *namer);
