@@ -1,0 +1,200 @@
+#include "formats/folded.h"
+
+#include <inttypes.h>
+
+enum { HEAD_BYTES = 64 * 1024 };
+
+#define BYTE_ORDER_MARK SLICE("\xef\xbb\xbf")
+
+struct folded_line {
+    struct slice stack;
+    uint64_t value;
+    bool rounded;
+};
+
+/* Removes the last word, and the blanks before it. */
+static struct slice take_last_word(struct slice *text)
+{
+    size_t start = text->size;
+    while (start && text->data[start - 1] != ' ' && text->data[start - 1] != '\t')
+        start--;
+    struct slice word = slice_from(*text, start);
+    while (start && (text->data[start - 1] == ' ' || text->data[start - 1] == '\t'))
+        start--;
+    text->size = start;
+    return word;
+}
+
+static bool folded_parse(struct slice text, struct folded_line *line)
+{
+    *line = (struct folded_line){.stack = slice_trim(text)};
+    struct slice number = take_last_word(&line->stack);
+    if (!line->stack.size || !slice_take_number(&number, 10, &line->value))
+        return false;
+    if (!number.size)
+        return true;
+    int64_t billionths = 0;
+    if (number.data[0] != '.' || !slice_to_scaled(number, 1000000000, &billionths))
+        return false;
+    line->rounded = billionths != 0;
+    line->value += billionths >= 500000000 && line->value < UINT64_MAX;
+    return true;
+}
+
+/* A Ruby frame may start with "#<", so only a '#' that stands alone opens a comment. */
+static bool is_blank_or_comment(struct slice text)
+{
+    struct slice word = slice_take_word(&text);
+    return !word.size || slice_equal(word, SLICE("#"));
+}
+
+static bool folded_recognise(struct slice head)
+{
+    if (memchr(head.data, 0, head.size))
+        return false;
+    if (head.size == HEAD_BYTES && !memchr(head.data, '\n', head.size))
+        return memchr(head.data, ';', head.size) != NULL;
+    size_t lines = 0, valued = 0, nested = 0;
+    slice_skip(&head, BYTE_ORDER_MARK);
+    while (head.size) {
+        struct slice text = slice_take_until(&head, '\n');
+        struct folded_line line;
+        if (is_blank_or_comment(text))
+            continue;
+        lines++;
+        if (folded_parse(text, &line)) {
+            valued++;
+            nested += memchr(text.data, ';', text.size) != NULL;
+        }
+    }
+    return nested ? valued * 4 >= lines : valued && valued == lines;
+}
+
+struct folding {
+    const struct read_request *request;
+    profile_id profile;
+    MAP(frame_id) frames; /* by name */
+    uint64_t stacks, rounded, two_valued;
+};
+
+/* The suffixes by which FlameGraph's scripts and async-profiler mark a frame's kind. */
+static uint32_t annotated_flags(struct slice name)
+{
+    return slice_ends_with(name, SLICE("_[k]"))   ? FRAME_KERNEL
+           : slice_ends_with(name, SLICE("_[j]")) ? FRAME_JIT
+           : slice_ends_with(name, SLICE("_[i]")) ? FRAME_INLINED
+                                                  : 0;
+}
+
+static struct error *folding_push(struct folding *folding, struct slice name, stack_id *stack)
+{
+    struct model *model = folding->request->model;
+    struct frame frame = {0};
+    TRY(model_add_string(model, name, &frame.name));
+    frame_id *id = map_insert(&folding->frames, frame.name);
+    TRY_ALLOC(id);
+    if (!*id) {
+        frame.flags = annotated_flags(name);
+        TRY(model_add_frame(model, &frame, id));
+    }
+    return model_push_frame(model, stack, *id);
+}
+
+static bool take_suffix(struct slice *text, struct slice suffix)
+{
+    bool found = slice_ends_with(*text, suffix);
+    text->size -= found ? suffix.size : 0;
+    return found;
+}
+
+static struct error *folding_add(struct folding *folding, const struct folded_line *line)
+{
+    struct model *model = folding->request->model;
+    struct event event = {
+        .type = EVENT_SAMPLE,
+        .flags = EVENT_UNTIMED,
+        .input = folding->request->input_index,
+        .cpu = NO_CPU,
+        .sample = {.weight = line->value, .count = line->value, .profile = folding->profile},
+    };
+    struct slice rest = line->stack;
+    if (take_suffix(&rest, SLICE(";[blocked]")))
+        event.sample.state = THREAD_BLOCKED;
+    else if (take_suffix(&rest, SLICE(";[runnable]")))
+        event.sample.state = THREAD_RUNNABLE;
+    TRY(model_add_string(model, slice_take_until(&rest, ';'), &event.comm));
+    if (slice_skip(&rest, SLICE("[truncated];")) ||
+        (slice_equal(rest, SLICE("[truncated]")) && slice_skip(&rest, rest))) {
+        event.flags |= EVENT_TRUNCATED;
+        model->quality.counts[QUALITY_TRUNCATED_STACKS] += line->value;
+    }
+    while (rest.size)
+        TRY(folding_push(folding, slice_take_until(&rest, ';'), &event.stack));
+
+    struct folded_line shorter;
+    folding->stacks++;
+    folding->rounded += line->rounded;
+    folding->two_valued += event.stack && folded_parse(line->stack, &shorter);
+    return sink_consume(folding->request->sink, &event, 1);
+}
+
+static struct error *folding_note_doubts(const struct folding *folding)
+{
+    struct quality *quality = &folding->request->model->quality;
+    const char *name = input_name(folding->request->input);
+    if (folding->rounded)
+        TRY(quality_note(quality,
+                         "%s: %" PRIu64 " values have a decimal point and were rounded to whole "
+                         "numbers; rewrite them in a smaller unit to keep their precision",
+                         name, folding->rounded));
+    if (folding->stacks && folding->two_valued == folding->stacks)
+        TRY(quality_note(quality,
+                         "%s: every line ends in two numbers, and only the last was taken as its "
+                         "value; to compare two profiles, give both to `perfglass diff`",
+                         name));
+    return NULL;
+}
+
+/* A last line may lack its newline, unless something else says that more should have followed. */
+static struct error *check_last_line(struct input *input, bool parsed, uint64_t number)
+{
+    TRY(input_end_status(input));
+    return parsed ? NULL
+                  : error_cut_off("%s is cut off: line %" PRIu64 " ends before its value",
+                                  input_name(input), number);
+}
+
+static struct error *folding_read_lines(struct folding *folding)
+{
+    struct input *input = folding->request->input;
+    for (uint64_t number = 1;; number++) {
+        uint64_t start = input_offset(input);
+        struct slice text;
+        TRY(input_line(input, &text));
+        if (!text.data)
+            return NULL;
+        bool has_newline = input_offset(input) - start > text.size;
+        slice_skip(&text, BYTE_ORDER_MARK);
+        if (is_blank_or_comment(text))
+            continue;
+        struct folded_line line;
+        bool parsed = folded_parse(text, &line);
+        if (!has_newline)
+            TRY(check_last_line(input, parsed, number));
+        if (parsed)
+            TRY(error_wrap(folding_add(folding, &line), "%s:%" PRIu64, input_name(input), number));
+        else
+            folding->request->model->quality.counts[QUALITY_SKIPPED_LINES]++;
+    }
+}
+
+static struct error *folded_read(const struct read_request *request)
+{
+    struct folding folding = {.request = request};
+    TRY(model_add_profile(request->model, SLICE("samples"), SLICE(UNIT_SAMPLES), &folding.profile));
+    struct error *error = folding_read_lines(&folding);
+    map_deinit(&folding.frames);
+    return error_first(error, folding_note_doubts(&folding));
+}
+
+const struct reader folded_reader = {HEAD_BYTES, folded_recognise, folded_read};
