@@ -1,7 +1,10 @@
 #include "formats/reader.h"
 
+#include "formats/folded.h"
+
 /* The first that recognises an input reads it: formats with a signature come before guesses. */
 static const struct reader *const readers[] = {
+    &folded_reader,
     NULL,
 };
 
