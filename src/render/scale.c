@@ -1,0 +1,131 @@
+#include "render/scale.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#define SECOND 1e9
+#define HOUR (3600 * SECOND)
+#define SLACK 1e-9 /* of a step, so that rounding cannot drop a tick at the end of an axis */
+
+bool scale_can_show(const struct plot_axis *axis, double value)
+{
+    return fabs(value) < 1e100 && (!axis->logarithmic || value > 1e-100);
+}
+
+/* The least round step that is not below `least`. */
+static double round_step(enum plot_unit unit, double least)
+{
+    static const double clock_seconds[] = {15, 30, 60, 120, 300, 600, 900, 1800, 3600};
+    if (unit == PLOT_BYTES)
+        return exp2(ceil(log2(least)));
+    if (unit == PLOT_NANOSECONDS && least > 10 * SECOND)
+        for (size_t i = 0; i < COUNT_OF(clock_seconds); i++)
+            if (clock_seconds[i] * SECOND >= least)
+                return clock_seconds[i] * SECOND;
+    double whole = unit == PLOT_NANOSECONDS && least > HOUR ? HOUR : 1;
+    double power = whole * pow(10, floor(log10(least / whole)));
+    double digit = least / power;
+    return power * (digit <= 1 ? 1 : digit <= 2 ? 2 : digit <= 5 ? 5 : 10);
+}
+
+static void add_tick(struct scale *scale, double value)
+{
+    if (scale->tick_count < SCALE_MOST_TICKS)
+        scale->ticks[scale->tick_count++] = value;
+}
+
+static void fit_linear(struct scale *scale, bool widen, double most_ticks)
+{
+    if (scale->max - scale->min <= fabs(scale->max) * 1e-9 + 1e-100)
+        scale->max = scale->min + (fabs(scale->min) > 1e-100 ? fabs(scale->min) : 1);
+    double step = round_step(scale->unit, (scale->max - scale->min) / most_ticks);
+    if (widen) {
+        scale->min = floor(scale->min / step + SLACK) * step;
+        scale->max = ceil(scale->max / step - SLACK) * step;
+    }
+    double first = ceil(scale->min / step - SLACK);
+    for (int i = 0; i < SCALE_MOST_TICKS && first + i <= scale->max / step + SLACK; i++)
+        add_tick(scale, (first + i) * step + 0.0);
+}
+
+static void fit_logarithmic(struct scale *scale, double most_ticks)
+{
+    double base = scale->unit == PLOT_BYTES ? 2 : 10;
+    int low = (int)floor(log(scale->min) / log(base) + SLACK);
+    int high = MAX((int)ceil(log(scale->max) / log(base) - SLACK), low + 1);
+    scale->min = pow(base, low);
+    scale->max = pow(base, high);
+    int stride = (int)ceil((high - low) / most_ticks);
+    bool has_room_between = base == 10 && (high - low) * 4 <= most_ticks;
+    for (int power = low; power <= high; power++) {
+        if (power % stride == 0)
+            add_tick(scale, pow(base, power));
+        if (has_room_between && power < high) {
+            add_tick(scale, 2 * pow(base, power));
+            add_tick(scale, 5 * pow(base, power));
+        }
+    }
+}
+
+struct scale scale_fit(const struct plot_axis *axis, double least, double most, double start,
+                       double end, double tick_pixels)
+{
+    bool fixed =
+        axis->min < axis->max && scale_can_show(axis, axis->min) && scale_can_show(axis, axis->max);
+    if (least > most)
+        least = most = axis->logarithmic;
+    struct scale scale = {
+        axis->unit, axis->logarithmic, fixed ? axis->min : least, fixed ? axis->max : most, start,
+        end};
+    double most_ticks = fmin(fmax(2, fabs(end - start) / tick_pixels), SCALE_MOST_TICKS - 3);
+    bool is_vertical = end < start;
+    if (axis->logarithmic)
+        fit_logarithmic(&scale, most_ticks);
+    else
+        fit_linear(&scale, !fixed && is_vertical, most_ticks);
+    return scale;
+}
+
+double scale_pixel(const struct scale *scale, double value)
+{
+    value = fmin(fmax(value, scale->min), scale->max);
+    double share = scale->logarithmic ? log(value / scale->min) / log(scale->max / scale->min)
+                                      : (value - scale->min) / (scale->max - scale->min);
+    return scale->start + share * (scale->end - scale->start);
+}
+
+struct unit_name {
+    double size;
+    const char *suffix;
+};
+
+/* Each list runs from large to small, and ends with a size of 1. */
+static const struct unit_name *unit_for(enum plot_unit unit, double value)
+{
+    static const struct unit_name numbers[] = {
+        {1e12, " T"}, {1e9, " G"}, {1e6, " M"}, {1e3, " k"}, {1, ""}};
+    static const struct unit_name times[] = {{HOUR, " h"}, {60 * SECOND, " min"}, {SECOND, " s"},
+                                             {1e6, " ms"}, {1e3, " µs"},          {1, " ns"}};
+    static const struct unit_name sizes[] = {
+        {0x1p40, " TiB"}, {0x1p30, " GiB"}, {0x1p20, " MiB"}, {0x1p10, " KiB"}, {1, " B"}};
+    const struct unit_name *name = unit == PLOT_NANOSECONDS ? times
+                                   : unit == PLOT_BYTES     ? sizes
+                                                            : numbers;
+    for (; name->size > 1; name++) {
+        bool must_be_whole = unit == PLOT_NANOSECONDS && name->size > SECOND;
+        if (fabs(value) >= name->size * (1 - SLACK) && !(must_be_whole && fmod(value, name->size)))
+            break;
+    }
+    return name;
+}
+
+struct number_text scale_label(enum plot_unit unit, double value)
+{
+    struct number_text label = {"0"};
+    const struct unit_name *name = unit_for(unit, value);
+    if (unit == PLOT_SHARE)
+        snprintf(label.text, sizeof label.text, "%.6g%%", value * 100);
+    else if (value)
+        snprintf(label.text, sizeof label.text, "%.5g%s", value / name->size, name->suffix);
+    return label;
+}
