@@ -1,0 +1,29 @@
+/* perf_event_open, what this user may do with it, and its failures in words. */
+#pragma once
+
+#include "host/target.h"
+
+#include <linux/perf_event.h>
+
+/* A close-on-exec descriptor, or -1 with errno set. */
+int perf_open(const struct perf_event_attr *attr, int pid, int cpu, int group_fd,
+              unsigned long flags);
+
+/* Names the setting, capability or limit behind a failure, and the remedy. The error keeps
+ * `errnum`. `name` is the event's. */
+ERROR_MAKER struct error *perf_open_error(int errnum, const char *name,
+                                          const struct perf_event_attr *attr,
+                                          enum target_kind kind);
+
+/* Whether a failure says that the machine cannot count this event, whoever asks. */
+bool perf_open_is_unsupported(int errnum);
+
+struct privileges {
+    int64_t paranoid; /* kernel.perf_event_paranoid */
+    bool has_perf;    /* false on a kernel without perf events */
+    /* Each also holds with a capability that implies it. */
+    bool perfmon, bpf, admin, ptrace, syslog, lock_memory;
+    bool seccomp; /* a filter may forbid system calls, as in most containers */
+};
+
+struct privileges privileges_read(const struct host *host);
