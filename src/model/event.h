@@ -25,12 +25,20 @@ enum event_type {
     EVENT_SWITCH = 11,
     EVENT_WAKEUP = 12,
     EVENT_COUNTER = 13,
+    EVENT_THREAD = 14,          /* the task is found in a state, at its birth or when we attach */
+    EVENT_WAIT_STACK = 15,      /* the stack is where the task's present wait lies in the kernel */
+    EVENT_CALL_UNFINISHED = 16, /* still under way when the observation ended */
+    EVENT_CALL_TOTAL = 17,      /* never stored */
     EVENT_TYPE_END
 };
 
 enum event_flag {
     EVENT_TRUNCATED = 1 << 0, /* the stack misses its root */
     EVENT_UNTIMED = 1 << 1,   /* the source has no time for it */
+    /* Not part of the target: it is named only where it meets a task that is, so its other events
+     * are missing. The first is about the event's own task, the second about a switch's next. */
+    EVENT_BYSTANDER = 1 << 2,
+    EVENT_NEXT_BYSTANDER = 1 << 3,
 };
 
 enum thread_state {
@@ -60,7 +68,14 @@ struct phase_event {
 
 enum { NO_FD = -1, NO_CPU = -1 };
 
-/* For all three call types. The time of EVENT_CALL is the call's end. */
+/* Calls that the kernel added up, all of one name and in the same bucket as `max_ns`. */
+struct call_total_event {
+    uint64_t count, errors;
+    int64_t total_ns, max_ns;
+    string_id name;
+};
+
+/* For the other call types. The time of EVENT_CALL is the call's end. */
 struct call_event {
     uint64_t line; /* in text input, from 0 */
     int64_t duration_ns;
@@ -82,17 +97,42 @@ struct block_event {
     int32_t error;
 };
 
+enum wait_kind {
+    WAIT_UNKNOWN,
+    WAIT_INTERRUPTIBLE,   /* S */
+    WAIT_UNINTERRUPTIBLE, /* D */
+    WAIT_IO,              /* D, and counted as waiting for I/O */
+};
+
 /* The event's task leaves the CPU. */
 struct switch_event {
-    uint32_t state; /* enum thread_state of the task that leaves */
+    int64_t in_call_ns; /* for how long it has been in a system call; 0 if not, or unknown */
+    uint32_t state;     /* enum thread_state of the task that leaves */
+    uint32_t wait_kind; /* of a task that blocks */
     uint32_t next_pid, next_tid;
     string_id next_comm;
 };
 
+/* An interrupt borrows whichever task is running, which then is not the one that wakes. */
+enum wake_source {
+    WAKE_UNKNOWN, /* the event's task, or an interrupt */
+    WAKE_TASK,
+    WAKE_INTERRUPT,
+    WAKE_TIMER,
+    WAKE_DISK,
+    WAKE_NETWORK,
+};
+
 /* The event's task makes another runnable. */
 struct wakeup_event {
+    uint32_t source; /* enum wake_source */
     uint32_t woken_pid, woken_tid;
     string_id woken_comm;
+};
+
+struct thread_event {
+    uint32_t state;  /* enum thread_state */
+    uint32_t is_new; /* 1 if it was no part of the target before */
 };
 
 /* One counter over the interval that ends at the event's time. */
@@ -117,9 +157,11 @@ struct event {
         struct loss_event loss;
         struct phase_event phase;
         struct call_event call;
+        struct call_total_event call_total;
         struct block_event block;
         struct switch_event context_switch;
         struct wakeup_event wakeup;
+        struct thread_event thread;
         struct counter_event counter;
     };
 };
