@@ -1,0 +1,321 @@
+#include "analyze/filter.h"
+
+#include "base/writer.h"
+
+#include <regex.h>
+
+enum { BATCH_EVENTS = 256, NAMES_IN_MESSAGE = 12 };
+enum verdict { UNKNOWN, NO, YES };
+
+struct interval {
+    int64_t start_ns, end_ns;
+};
+
+struct input_state {
+    bool known;
+    int64_t origin_ns;
+    struct interval range; /* of --from and --to */
+    struct interval phase; /* the latest run of the chosen phase */
+};
+
+struct stack_state {
+    stack_id folded;
+    uint8_t in_focus; /* enum verdict */
+};
+
+struct filter {
+    struct sink sink;
+    struct sink *next;
+    struct model *model;
+    struct filter_options options;
+    regex_t focus;
+    bool has_focus, found_event, found_phase, saw_sample, passed_sample;
+    uint64_t tid; /* UINT64_MAX when the thread is given by name */
+    VECTOR(struct input_state) inputs;
+    VECTOR(struct stack_state) stacks; /* by stack id */
+    VECTOR(uint8_t) matching_names;    /* by string id: enum verdict */
+    VECTOR(profile_id) profiles;       /* by id: what it becomes, or DROPPED; 0 until seen */
+    VECTOR(stack_id) path;
+    struct interner events_seen, phases_seen;
+    struct event batch[BATCH_EVENTS];
+};
+
+static const profile_id DROPPED = UINT32_MAX;
+static const struct interval ALWAYS = {INT64_MIN, INT64_MAX}, NEVER = {INT64_MAX, INT64_MIN};
+
+static int64_t add_saturating(int64_t time_ns, int64_t more_ns)
+{
+    return time_ns > INT64_MAX - more_ns ? INT64_MAX : time_ns + more_ns;
+}
+
+static bool is_wait(const struct event *event)
+{
+    return event->type == EVENT_SAMPLE && event->sample.state != THREAD_RUNNING &&
+           !(event->flags & EVENT_UNTIMED);
+}
+
+static int64_t wait_start_ns(const struct event *event)
+{
+    int64_t start_ns = 0;
+    return __builtin_sub_overflow(event->time_ns, event->sample.weight, &start_ns) ? INT64_MIN
+                                                                                   : start_ns;
+}
+
+static struct error *filter_enter_phase(struct filter *filter, struct input_state *input,
+                                        struct slice name, int64_t time_ns)
+{
+    uint32_t id = 0;
+    TRY(interner_add(&filter->phases_seen, name.data, name.size, &id));
+    bool is_open = input->phase.end_ns == INT64_MAX;
+    if (slice_equal(name, slice_of(filter->options.phase))) {
+        filter->found_phase = true;
+        if (!is_open)
+            input->phase = (struct interval){time_ns, INT64_MAX};
+    } else if (is_open) {
+        input->phase.end_ns = time_ns;
+    }
+    return NULL;
+}
+
+static struct error *filter_meet_input(struct filter *filter, const struct event *first,
+                                       struct input_state *input)
+{
+    const struct filter_options *options = &filter->options;
+    *input = (struct input_state){true, 0, ALWAYS, options->phase ? NEVER : ALWAYS};
+    if (!model_number(filter->model, first->input, PROPERTY_START_NS, &input->origin_ns))
+        input->origin_ns = is_wait(first) ? wait_start_ns(first) : first->time_ns;
+    if (options->from_ns)
+        input->range.start_ns = add_saturating(input->origin_ns, options->from_ns);
+    if (options->to_ns)
+        input->range.end_ns = add_saturating(input->origin_ns, options->to_ns);
+    const char *phase = model_property(filter->model, first->input, PROPERTY_PHASE);
+    return options->phase && phase ? filter_enter_phase(filter, input, slice_of(phase), INT64_MIN)
+                                   : NULL;
+}
+
+static bool event_clip(struct event *event, struct interval interval)
+{
+    if (!is_wait(event) || !event->sample.weight)
+        return event->time_ns >= interval.start_ns && event->time_ns < interval.end_ns;
+    int64_t start_ns = MAX(wait_start_ns(event), interval.start_ns);
+    event->time_ns = MIN(event->time_ns, interval.end_ns);
+    event->sample.weight = (uint64_t)event->time_ns - (uint64_t)start_ns;
+    return start_ns < event->time_ns;
+}
+
+static struct error *filter_by_time(struct filter *filter, struct event *event, bool *passes)
+{
+    TRY(vector_extend_to(&filter->inputs, (size_t)event->input + 1));
+    struct input_state *input = &filter->inputs.items[event->input];
+    if (!input->known)
+        TRY(filter_meet_input(filter, event, input));
+    if (event->type == EVENT_PHASE && filter->options.phase)
+        return filter_enter_phase(filter, input, model_string(filter->model, event->phase.name),
+                                  event->time_ns);
+    if (event->type == EVENT_PHASE || event->type == EVENT_LOSS)
+        return NULL;
+    if (event->flags & EVENT_UNTIMED && (filter->options.from_ns || filter->options.to_ns))
+        return error_new(
+            "%s has samples without times, so --from and --to cannot apply",
+            model_string(filter->model, filter->model->inputs.items[event->input].name).data);
+    *passes = event_clip(event, input->range) && event_clip(event, input->phase);
+    return NULL;
+}
+
+static bool filter_wants_thread(const struct filter *filter, const struct event *event)
+{
+    if (event->type != EVENT_SAMPLE && (event->type < EVENT_CALL_ENTER || event->type > EVENT_CALL))
+        return true;
+    return event->tid == filter->tid ||
+           !strcmp(model_string(filter->model, event->comm).data, filter->options.thread);
+}
+
+static struct error *filter_meet_profile(struct filter *filter, profile_id id, profile_id *becomes)
+{
+    struct slice name = model_string(filter->model, model_profile(filter->model, id)->event);
+    struct slice rest = name;
+    uint32_t seen = 0;
+    TRY(interner_add(&filter->events_seen, name.data, name.size, &seen));
+    const char *wanted = filter->options.event;
+    if (wanted && !(slice_skip(&rest, slice_of(wanted)) && (!rest.size || rest.data[0] == ':'))) {
+        *becomes = DROPPED;
+        return NULL;
+    }
+    filter->found_event = true;
+    *becomes = id;
+    return filter->options.count
+               ? model_add_profile(filter->model, name, SLICE(UNIT_SAMPLES), becomes)
+               : NULL;
+}
+
+static struct error *filter_match_name(struct filter *filter, string_id name, bool *matches)
+{
+    TRY(vector_extend_to(&filter->matching_names, (size_t)name + 1));
+    uint8_t *verdict = &filter->matching_names.items[name];
+    if (*verdict == UNKNOWN)
+        *verdict =
+            regexec(&filter->focus, model_string(filter->model, name).data, 0, NULL, 0) ? NO : YES;
+    *matches = *verdict == YES;
+    return NULL;
+}
+
+/* Works out a stack whose caller is already known. */
+static struct error *filter_meet_node(struct filter *filter, stack_id stack)
+{
+    struct stack_node node = model_stack(filter->model, stack);
+    struct stack_state state = filter->stacks.items[node.caller];
+    bool shown = filter->options.interpreter_frames ||
+                 !(model_frame(filter->model, node.frame)->flags & FRAME_INTERPRETER);
+    if (shown && state.folded == node.caller)
+        state.folded = stack;
+    else if (shown)
+        TRY(model_push_frame(filter->model, &state.folded, node.frame));
+    bool matches = state.in_focus == YES;
+    if (shown && !matches && filter->has_focus) {
+        string_id label = 0;
+        TRY(model_frame_label(filter->model, node.frame, &label));
+        TRY(filter_match_name(filter, label, &matches));
+    }
+    filter->stacks.items[stack] = (struct stack_state){state.folded, matches ? YES : NO};
+    return NULL;
+}
+
+static struct error *filter_meet_stack(struct filter *filter, stack_id stack)
+{
+    TRY(vector_extend_to(&filter->stacks, (size_t)stack + 1));
+    for (; stack && filter->stacks.items[stack].in_focus == UNKNOWN;
+         stack = model_stack(filter->model, stack).caller)
+        TRY(vector_push(&filter->path, stack));
+    while (filter->path.count)
+        TRY(filter_meet_node(filter, filter->path.items[--filter->path.count]));
+    return NULL;
+}
+
+static struct error *filter_sample(struct filter *filter, struct event *event, bool *passes)
+{
+    TRY(vector_extend_to(&filter->profiles, (size_t)event->sample.profile + 1));
+    profile_id *becomes = &filter->profiles.items[event->sample.profile];
+    if (!*becomes)
+        TRY(filter_meet_profile(filter, event->sample.profile, becomes));
+    *passes &= *becomes != DROPPED;
+    event->sample.profile = *becomes;
+    if (filter->options.count)
+        event->sample.weight = event->sample.count;
+    if (*passes && filter->has_focus && filter->stacks.items[event->stack].in_focus != YES)
+        TRY(filter_match_name(filter, event->comm, passes));
+    filter->saw_sample = true;
+    filter->passed_sample |= *passes;
+    return NULL;
+}
+
+static struct error *filter_event(struct filter *filter, struct event *event, bool *passes)
+{
+    const struct filter_options *options = &filter->options;
+    *passes = true;
+    if (options->from_ns || options->to_ns || options->phase)
+        TRY(filter_by_time(filter, event, passes));
+    if (options->thread)
+        *passes &= filter_wants_thread(filter, event);
+    TRY(filter_meet_stack(filter, event->stack));
+    if (event->type == EVENT_SAMPLE)
+        TRY(filter_sample(filter, event, passes));
+    /* A stack of nothing but the interpreter, as at start-up, is better shown than emptied. */
+    event->stack = filter->stacks.items[event->stack].folded ?: event->stack;
+    return NULL;
+}
+
+static struct error *filter_consume(struct sink *sink, const struct event *events, size_t count)
+{
+    struct filter *filter = CONTAINER_OF(sink, struct filter, sink);
+    size_t held = 0;
+    for (size_t i = 0; i < count; i++) {
+        bool passes = false;
+        filter->batch[held] = events[i];
+        TRY(filter_event(filter, &filter->batch[held], &passes));
+        held += passes;
+        if (held == BATCH_EVENTS) {
+            TRY(sink_consume(filter->next, filter->batch, held));
+            held = 0;
+        }
+    }
+    return sink_consume(filter->next, filter->batch, held);
+}
+
+static struct error *filter_flush(struct sink *sink)
+{
+    return sink_flush(CONTAINER_OF(sink, struct filter, sink)->next);
+}
+
+static struct error *error_absent(const char *noun, const char *wanted, const struct interner *seen)
+{
+    SCOPED(writer_deinit) struct writer names = writer_to_memory();
+    for (uint32_t id = 1; id < interner_end(seen) && id <= NAMES_IN_MESSAGE; id++)
+        writer_format(&names, "%s%s", id > 1 ? ", " : "", interner_get(seen, id).data);
+    return error_new("the input has no %s '%s': it has %s%s", noun, wanted,
+                     names.size ? writer_contents(&names).data : "none",
+                     seen->entries.count > NAMES_IN_MESSAGE ? " and more" : "");
+}
+
+static struct error *filter_finish(struct sink *sink)
+{
+    struct filter *filter = CONTAINER_OF(sink, struct filter, sink);
+    if (filter->options.event && !filter->found_event)
+        return error_absent("event", filter->options.event, &filter->events_seen);
+    if (filter->options.phase && !filter->found_phase)
+        return error_absent("phase", filter->options.phase, &filter->phases_seen);
+    if (filter->saw_sample && !filter->passed_sample)
+        TRY(quality_note(&filter->model->quality, "the filter options leave no sample"));
+    return sink_finish(filter->next);
+}
+
+static struct error *filter_compile_focus(struct filter *filter)
+{
+    int code = regcomp(&filter->focus, filter->options.focus, REG_EXTENDED | REG_NOSUB);
+    filter->has_focus = !code;
+    if (!code)
+        return NULL;
+    char cause[128];
+    regerror(code, &filter->focus, cause, sizeof cause);
+    return error_usage("--focus: '%s' is not a regular expression: %s", filter->options.focus,
+                       cause);
+}
+
+struct error *filter_create(const struct filter_options *options, struct model *model,
+                            struct sink *next, struct filter **filter)
+{
+    if (options->to_ns && options->to_ns <= options->from_ns)
+        return error_usage("--to must be later than --from");
+    OWNED(filter_destroy) struct filter *made = calloc(1, sizeof *made);
+    TRY_ALLOC(made);
+    made->sink = (struct sink){filter_consume, filter_flush, filter_finish};
+    made->next = next;
+    made->model = model;
+    made->options = *options;
+    if (!options->thread || !slice_to_number(slice_of(options->thread), 10, &made->tid))
+        made->tid = UINT64_MAX;
+    if (options->focus)
+        TRY(filter_compile_focus(made));
+    *filter = TAKE(made);
+    return NULL;
+}
+
+struct sink *filter_sink(struct filter *filter)
+{
+    return &filter->sink;
+}
+
+void filter_destroy(struct filter *filter)
+{
+    if (!filter)
+        return;
+    if (filter->has_focus)
+        regfree(&filter->focus);
+    vector_deinit(&filter->inputs);
+    vector_deinit(&filter->stacks);
+    vector_deinit(&filter->matching_names);
+    vector_deinit(&filter->profiles);
+    vector_deinit(&filter->path);
+    interner_deinit(&filter->events_seen);
+    interner_deinit(&filter->phases_seen);
+    free(filter);
+}

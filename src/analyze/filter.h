@@ -1,0 +1,29 @@
+/* The stage in front of every report and exporter: it chooses samples, and folds an interpreter's
+ * own frames away. Time, phase and thread apply to other events too. A wait that crosses the edge
+ * of the time range or phase is cut there. */
+#pragma once
+
+#include "model/model.h"
+#include "model/sink.h"
+
+/* Zeroed passes everything. The texts are borrowed. */
+struct filter_options {
+    const char *event;      /* "cycles" also matches "cycles:u" */
+    const char *focus;      /* a POSIX extended regular expression for a frame or a thread's name */
+    const char *phase;      /* a marked phase, or an input's "phase" property */
+    const char *thread;     /* a thread's id or name */
+    int64_t from_ns, to_ns; /* from the start of each input; a `to_ns` of 0 is the end */
+    bool interpreter_frames;
+    bool count; /* weigh each sample as 1 */
+};
+
+#define PROPERTY_PHASE "phase"
+
+struct filter;
+
+/* Finishing the filter fails if `event` or `phase` named something that the inputs lack. */
+MUST_CHECK struct error *filter_create(const struct filter_options *options, struct model *model,
+                                       struct sink *next, struct filter **filter);
+struct sink *filter_sink(struct filter *filter);
+void filter_destroy(struct filter *filter);
+DEFINE_OWNED(struct filter, filter_destroy)

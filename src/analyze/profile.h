@@ -1,0 +1,64 @@
+/* Adds samples up by stack, and turns the sums into call trees. Other events pass unnoticed. */
+#pragma once
+
+#include "model/call_tree.h"
+#include "model/sink.h"
+
+/* What tells the roots of stacks apart, beside the thread's name. */
+enum profile_split { SPLIT_NONE, SPLIT_PID, SPLIT_TID, SPLIT_HOST };
+
+/* What samples must share, beside their stack, to be added up. Compared as bytes. */
+struct sample_origin {
+    profile_id profile;
+    uint32_t input;
+    uint32_t pid, tid; /* 0 unless the split needs them */
+    string_id comm;
+    string_id phase; /* set by profile_add() alone */
+    uint16_t state, truncated;
+};
+
+struct stack_sum {
+    uint32_t origin;
+    stack_id stack;
+    uint64_t weight, samples;
+    double variance; /* of the weight, if samples arrive at random */
+};
+
+struct profile {
+    struct sink sink;
+    struct model *model;
+    enum profile_split split;
+    struct interner origins;
+    struct sample_origin latest_origin;
+    uint32_t latest_origin_id;
+    MAP(uint32_t) numbers; /* by origin and stack: the index in `sums`, plus 1 */
+    VECTOR(struct stack_sum) sums;
+    VECTOR(struct amount) totals; /* by profile id */
+};
+
+void profile_init(struct profile *profile, struct model *model, enum profile_split split);
+void profile_deinit(struct profile *profile);
+/* What the sink does with each sample, for analyses that build on this one. */
+MUST_CHECK struct error *profile_add(struct profile *profile, const struct event *sample,
+                                     string_id phase, uint32_t *index);
+
+static inline const struct sample_origin *profile_origin(const struct profile *profile,
+                                                         const struct stack_sum *sum)
+{
+    return (const void *)interner_get(&profile->origins, sum->origin).data;
+}
+
+/* The next event after `previous` that has samples; 0 starts and ends the list. */
+profile_id profile_next_event(const struct profile *profile, profile_id previous);
+
+struct tree_options {
+    enum profile_split split; /* no finer than the profile's own */
+    bool lines;               /* tell frames apart by file and line */
+    bool by_name;             /* merge frames of one name, whatever their module */
+};
+
+/* Fills an empty tree, arranged by name, with one event's stacks; with an `event` of 0, none.
+ * `leaves` is NULL, or has room for each sum, and gets the node where that sum's stack ends. */
+MUST_CHECK struct error *profile_build_tree(const struct profile *profile, profile_id event,
+                                            struct tree_options options, struct call_tree *tree,
+                                            node_id *leaves);

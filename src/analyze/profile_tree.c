@@ -1,0 +1,187 @@
+/* Gives a profile's stacks their labels and their made-up frames, and merges them into a tree. */
+#include "analyze/profile.h"
+
+#include "base/writer.h"
+
+struct tree_builder {
+    const struct profile *profile;
+    struct model *model;
+    struct tree_options options;
+    struct call_tree *tree;
+    MAP(label_id) frame_labels;
+    MAP(label_id) named_labels; /* for `by_name`: the first label of each name */
+    MAP(node_id) origin_roots;
+    MAP(node_id) stack_nodes; /* by root and stack */
+    VECTOR(stack_id) path;
+    struct writer text;
+};
+
+static void tree_builder_deinit(struct tree_builder *builder)
+{
+    map_deinit(&builder->frame_labels);
+    map_deinit(&builder->named_labels);
+    map_deinit(&builder->origin_roots);
+    map_deinit(&builder->stack_nodes);
+    vector_deinit(&builder->path);
+    writer_deinit(&builder->text);
+}
+
+static struct error *builder_add_label(struct tree_builder *builder, struct label label,
+                                       label_id *id)
+{
+    if (!builder->options.by_name || !label_is_code(label))
+        return call_tree_add_label(builder->tree, label, id);
+    label_id *first = map_insert(&builder->named_labels, label.name);
+    TRY_ALLOC(first);
+    if (!*first)
+        TRY(call_tree_add_label(builder->tree, label, first));
+    *id = *first;
+    return NULL;
+}
+
+/* Interns the text written so far, and starts another. */
+static struct error *builder_take_text(struct tree_builder *builder, string_id *id)
+{
+    TRY(writer_status(&builder->text));
+    TRY(model_add_string(builder->model, writer_contents(&builder->text), id));
+    builder->text.size = 0;
+    return NULL;
+}
+
+static enum label_kind frame_kind(const struct frame *frame)
+{
+    if (frame->flags & FRAME_KERNEL)
+        return LABEL_KERNEL;
+    if (frame->flags & FRAME_RUBY)
+        return LABEL_RUBY;
+    if (frame->flags & FRAME_JIT)
+        return LABEL_JIT;
+    return frame->flags & FRAME_INLINED ? LABEL_INLINED : LABEL_USER;
+}
+
+static struct error *builder_label_frame(struct tree_builder *builder, frame_id id,
+                                         label_id *result)
+{
+    struct model *model = builder->model;
+    const struct frame *frame = model_frame(model, id);
+    struct label label = {.kind = frame_kind(frame)};
+    TRY(model_frame_label(model, id, &label.name));
+    TRY(model_add_string(model, model_module_name(model, frame->module), &label.module));
+    if (builder->options.lines && frame->file) {
+        writer_slice(&builder->text, model_string(model, label.name));
+        writer_format(&builder->text, " (%.*s",
+                      SLICE_ARGS(slice_base_name(model_string(model, frame->file))));
+        if (frame->line)
+            writer_format(&builder->text, ":%u", frame->line);
+        writer_char(&builder->text, ')');
+        TRY(builder_take_text(builder, &label.name));
+    }
+    return builder_add_label(builder, label, result);
+}
+
+/* Descends into a made-up frame named by the text written so far, followed by `name`. */
+static struct error *builder_descend_made_up(struct tree_builder *builder, node_id *node,
+                                             enum label_kind kind, const char *name)
+{
+    struct label label = {.kind = kind};
+    label_id id = 0;
+    writer_text(&builder->text, name);
+    TRY(builder_take_text(builder, &label.name));
+    TRY(call_tree_add_label(builder->tree, label, &id));
+    return call_tree_descend(builder->tree, node, id);
+}
+
+static struct error *builder_make_root(struct tree_builder *builder,
+                                       const struct sample_origin *origin, node_id *root)
+{
+    struct model *model = builder->model;
+    enum profile_split split = builder->options.split;
+    if (split == SPLIT_HOST) {
+        const char *host = model_property(model, origin->input, PROPERTY_HOSTNAME);
+        TRY(builder_descend_made_up(builder, root, LABEL_TASK, host ? host : "[unknown host]"));
+    }
+    writer_slice(&builder->text, model_string(model, origin->comm));
+    if ((split == SPLIT_PID || split == SPLIT_TID) && (origin->pid || origin->tid)) {
+        if (origin->pid)
+            writer_format(&builder->text, "-%u", origin->pid);
+        else
+            writer_text(&builder->text, "-?");
+        if (split == SPLIT_TID || !origin->pid)
+            writer_format(&builder->text, "/%u", origin->tid);
+    }
+    if (builder->text.size)
+        TRY(builder_descend_made_up(builder, root, LABEL_TASK, ""));
+    return origin->truncated
+               ? builder_descend_made_up(builder, root, LABEL_TRUNCATED, "[truncated]")
+               : NULL;
+}
+
+/* Moves `*node` from a root to the end of `stack`, labelling only what is not yet in the tree. */
+static struct error *builder_descend_stack(struct tree_builder *builder, node_id *node,
+                                           stack_id stack)
+{
+    node_id root = *node;
+    for (; stack; stack = model_stack(builder->model, stack).caller) {
+        const node_id *known = map_find(&builder->stack_nodes, map_pair_key(root, stack));
+        if (known) {
+            *node = *known;
+            break;
+        }
+        TRY(vector_push(&builder->path, stack));
+    }
+    while (builder->path.count) {
+        stack = builder->path.items[--builder->path.count];
+        frame_id frame = model_stack(builder->model, stack).frame;
+        label_id *label = map_insert(&builder->frame_labels, frame);
+        node_id *known = map_insert(&builder->stack_nodes, map_pair_key(root, stack));
+        TRY_ALLOC(label && known);
+        if (!*label)
+            TRY(builder_label_frame(builder, frame, label));
+        TRY(call_tree_descend(builder->tree, node, *label));
+        *known = *node;
+    }
+    return NULL;
+}
+
+static struct error *builder_add_sum(struct tree_builder *builder, const struct stack_sum *sum,
+                                     node_id *leaf)
+{
+    const struct sample_origin *origin = profile_origin(builder->profile, sum);
+    node_id *root = map_insert(&builder->origin_roots, sum->origin);
+    TRY_ALLOC(root);
+    if (!*root)
+        TRY(builder_make_root(builder, origin, root));
+    *leaf = *root;
+    TRY(builder_descend_stack(builder, leaf, sum->stack));
+    if (!*leaf)
+        TRY(builder_descend_made_up(builder, leaf, LABEL_USER, "[unknown]"));
+    struct amount amount = {sum->weight, sum->samples};
+    if (origin->state == THREAD_RUNNABLE) {
+        amount.runnable = sum->weight;
+        TRY(builder_descend_made_up(builder, leaf, LABEL_RUNNABLE, "[runnable]"));
+    } else if (origin->state == THREAD_BLOCKED) {
+        amount.blocked = sum->weight;
+        TRY(builder_descend_made_up(builder, leaf, LABEL_BLOCKED, "[blocked]"));
+    }
+    amount_add(&builder->tree->nodes.items[*leaf].self, amount);
+    return NULL;
+}
+
+struct error *profile_build_tree(const struct profile *profile, profile_id event,
+                                 struct tree_options options, struct call_tree *tree,
+                                 node_id *leaves)
+{
+    struct model *model = profile->model;
+    SCOPED(tree_builder_deinit)
+    struct tree_builder builder = {profile, model, options, tree, .text = writer_to_memory()};
+    struct profile_info info = event ? *model_profile(model, event) : (struct profile_info){0};
+    TRY(call_tree_init(tree, info.event, info.unit));
+    for (size_t i = 0; i < profile->sums.count; i++) {
+        node_id leaf = 0;
+        if (profile_origin(profile, &profile->sums.items[i])->profile == event)
+            TRY(builder_add_sum(&builder, &profile->sums.items[i], &leaf));
+        if (leaves)
+            leaves[i] = leaf;
+    }
+    return call_tree_arrange(tree, model, SIBLINGS_BY_NAME);
+}

@@ -1,0 +1,80 @@
+#include "model/functions.h"
+
+node_id call_tree_program_frame(const struct call_tree *tree, node_id node)
+{
+    const struct call_node *nodes = tree->nodes.items;
+    if (label_is_wait(call_tree_node_label(tree, node)) && nodes[node].parent)
+        node = nodes[node].parent;
+    for (node_id at = node; at; at = nodes[at].parent) {
+        struct label label = call_tree_node_label(tree, at);
+        if (label_is_code(label) && label.kind != LABEL_KERNEL)
+            return at;
+    }
+    return node;
+}
+
+static int compare_functions(const void *left_item, const void *right_item, void *model)
+{
+    const struct function *left = left_item, *right = right_item;
+    return COMPARE(right->self.weight, left->self.weight)
+               ?: COMPARE(right->total.weight, left->total.weight)
+               ?: strcmp(model_string(model, left->label.name).data,
+                         model_string(model, right->label.name).data)
+               ?: strcmp(model_string(model, left->label.module).data,
+                         model_string(model, right->label.module).data);
+}
+
+/* Gives each label the index of its function. */
+static struct error *functions_from_labels(const struct call_tree *tree, function_list *functions,
+                                           uint32_t *indexes)
+{
+    SCOPED(map_deinit) MAP(uint32_t) numbers = {0};
+    for (label_id id = 0; id < interner_end(&tree->labels); id++) {
+        struct label label = call_tree_label(tree, id);
+        /* A program is often named after one of its functions; they are not the same. */
+        uint32_t *number = map_insert(
+            &numbers, map_pair_key(label.name, label.kind == LABEL_TASK ? ~0U : label.module));
+        TRY_ALLOC(number);
+        if (!*number) {
+            TRY(vector_push(functions, (struct function){label}));
+            *number = (uint32_t)functions->count;
+        }
+        indexes[id] = *number - 1;
+        if (label.kind != LABEL_INLINED)
+            functions->items[indexes[id]].label = label;
+    }
+    return NULL;
+}
+
+struct error *functions_of_tree(const struct call_tree *tree, const struct model *model,
+                                function_list *functions)
+{
+    size_t label_count = interner_end(&tree->labels);
+    OWNED(free) uint32_t *indexes = calloc(label_count, sizeof *indexes);
+    /* Where, in the tree's order, the outermost open call of each function ends. */
+    OWNED(free) uint32_t *open_until = calloc(label_count, sizeof *open_until);
+    TRY_ALLOC(indexes && open_until);
+    functions->count = 0;
+    TRY(functions_from_labels(tree, functions, indexes));
+    for (uint32_t place = 1; place < tree->order.count; place++) {
+        node_id id = tree->order.items[place];
+        const struct call_node *node = &tree->nodes.items[id];
+        uint32_t index = indexes[node->label];
+        if (place >= open_until[index]) {
+            amount_add(&functions->items[index].total, node->total);
+            open_until[index] = place + node->size;
+        }
+        label_id owner = tree->nodes.items[call_tree_self_owner(tree, id)].label;
+        amount_add(&functions->items[indexes[owner]].self, node->self);
+    }
+    size_t kept = 0;
+    VECTOR_EACH(function, functions) {
+        struct amount shown = function->label.kind == LABEL_TASK ? function->self : function->total;
+        if (shown.weight || shown.samples)
+            functions->items[kept++] = *function;
+    }
+    functions->count = kept;
+    if (kept)
+        qsort_r(functions->items, kept, sizeof *functions->items, compare_functions, (void *)model);
+    return NULL;
+}

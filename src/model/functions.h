@@ -1,0 +1,29 @@
+/* A call tree summed up by function. Inlined and ordinary copies of a function count together. */
+#pragma once
+
+#include "model/call_tree.h"
+
+struct function {
+    struct label label;
+    struct amount self;
+    struct amount total; /* each stack once, however often the function is in it */
+};
+
+typedef VECTOR(struct function) function_list;
+
+/* The functions of an arranged tree that is not inverted, most self weight first. A thread's name
+ * is listed only if it has samples without a stack. */
+MUST_CHECK struct error *functions_of_tree(const struct call_tree *tree, const struct model *model,
+                                           function_list *functions);
+
+/* The nearest frame of the program's own at or above `node`: the one that entered the kernel. For
+ * a stack with none, its last frame that is not a wait. */
+node_id call_tree_program_frame(const struct call_tree *tree, node_id node);
+
+/* The node that a node's self weight is charged to. Every wait ends in the same few frames of the
+ * scheduler, so it goes to the function that waited. */
+static inline node_id call_tree_self_owner(const struct call_tree *tree, node_id node)
+{
+    return label_is_wait(call_tree_node_label(tree, node)) ? call_tree_program_frame(tree, node)
+                                                           : node;
+}

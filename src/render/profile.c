@@ -1,0 +1,158 @@
+#include "render/profile.h"
+
+#include "model/functions.h"
+#include "render/escape.h"
+#include "render/table.h"
+
+bool unit_is_time(const struct model *model, string_id unit)
+{
+    return slice_equal(model_string(model, unit), SLICE(UNIT_NANOSECONDS));
+}
+
+struct number_text format_weight(const struct model *model, string_id unit, int64_t weight)
+{
+    return unit_is_time(model, unit) ? format_duration(weight) : format_count(weight);
+}
+
+static double share_of(const struct call_tree *tree, uint64_t weight)
+{
+    return (double)weight / (double)MAX(call_tree_total(tree).weight, 1);
+}
+
+static bool tree_has_waits(const struct call_tree *tree)
+{
+    return call_tree_total(tree).runnable || call_tree_total(tree).blocked;
+}
+
+void describe_profile(struct writer *out, const struct call_tree *tree, const struct model *model)
+{
+    struct amount total = call_tree_total(tree);
+    struct slice unit = model_string(model, tree->unit), event = model_string(model, tree->event);
+    if (event.size && !slice_equal(event, SLICE(UNIT_SAMPLES)))
+        writer_format(out, "%s: ", event.data);
+    writer_format(out, "%s sample%s", format_count((int64_t)total.samples).text,
+                  total.samples == 1 ? "" : "s");
+    if (!unit.size || slice_equal(unit, SLICE(UNIT_SAMPLES)))
+        return;
+    writer_format(out, ", %s", format_weight(model, tree->unit, (int64_t)total.weight).text);
+    if (!unit_is_time(model, tree->unit))
+        writer_format(out, " %s", unit.data);
+    if (tree_has_waits(tree))
+        writer_format(out, " (%.1f%% running, %.1f%% runnable, %.1f%% blocked)",
+                      100 * share_of(tree, total.weight - total.runnable - total.blocked),
+                      100 * share_of(tree, total.runnable), 100 * share_of(tree, total.blocked));
+}
+
+static struct error *render_heading(struct writer *out, const struct call_tree *tree,
+                                    const struct model *model)
+{
+    SCOPED(writer_deinit) struct writer text = writer_to_memory();
+    describe_profile(&text, tree, model);
+    escape_terminal(out, writer_contents(&text));
+    writer_text(out, "\n\n");
+    return writer_status(&text);
+}
+
+struct error *render_functions_text(struct writer *out, const struct call_tree *tree,
+                                    const struct model *model, size_t top)
+{
+    SCOPED(vector_deinit) function_list functions = {0};
+    TRY(functions_of_tree(tree, model, &functions));
+    bool has_modules = false;
+    VECTOR_EACH(function, &functions)
+        has_modules |= function->label.module != 0;
+    const struct column columns[] = {
+        {NULL, "Self%"},
+        {NULL, "Self"},
+        {NULL, tree_has_waits(tree) ? "Runnable" : NULL},
+        {NULL, tree_has_waits(tree) ? "Blocked" : NULL},
+        {NULL, "Total%"},
+        {NULL, "Total"},
+        {NULL, has_modules ? "Module" : NULL},
+        {NULL, "Function"},
+    };
+    SCOPED(table_deinit) struct table table = TABLE_WITH(columns);
+    enum cell_kind kind = unit_is_time(model, tree->unit) ? CELL_NANOSECONDS : CELL_INTEGER;
+    size_t shown = top ? MIN(top, functions.count) : functions.count;
+    for (size_t i = 0; i < shown; i++) {
+        const struct function *function = &functions.items[i];
+        struct amount self = function->self;
+        TRY(table_add_row(&table, cell_share(share_of(tree, self.weight)),
+                          CELL_OF(kind, integer, self.weight),
+                          self.runnable ? CELL_OF(kind, integer, self.runnable) : cell_null(),
+                          self.blocked ? CELL_OF(kind, integer, self.blocked) : cell_null(),
+                          cell_share(share_of(tree, function->total.weight)),
+                          CELL_OF(kind, integer, function->total.weight),
+                          cell_slice(model_string(model, function->label.module)),
+                          cell_slice(model_string(model, function->label.name))));
+    }
+    TRY(render_heading(out, tree, model));
+    TRY(render_table_text(out, &table));
+    if (shown < functions.count)
+        writer_format(out, "... and %s more\n",
+                      format_count((int64_t)(functions.count - shown)).text);
+    return writer_status(out);
+}
+
+struct error *render_tree_text(struct writer *out, const struct call_tree *tree,
+                               const struct model *model, double least_share)
+{
+    enum { DEEPEST_INDENT = 100 };
+    TRY(render_heading(out, tree, model));
+    writer_format(out, "%7s %13s %7s  Function\n", "Total%", "Total", "Self%");
+    uint64_t hidden = 0;
+    for (size_t place = 1; place < tree->order.count;) {
+        const struct call_node *node = &tree->nodes.items[tree->order.items[place]];
+        if (share_of(tree, node->total.weight) < least_share) {
+            hidden += node->total.weight;
+            place += node->size;
+            continue;
+        }
+        writer_format(out, "%6.2f%% %13s %6.2f%%  ", 100 * share_of(tree, node->total.weight),
+                      format_weight(model, tree->unit, (int64_t)node->total.weight).text,
+                      100 * share_of(tree, node->self.weight));
+        writer_repeat(out, ' ', 2 * (MIN(node->depth, DEEPEST_INDENT) - 1));
+        if (node->depth > DEEPEST_INDENT)
+            writer_format(out, "(depth %u) ", node->depth);
+        escape_terminal(out, model_string(model, call_tree_label(tree, node->label).name));
+        writer_char(out, '\n');
+        place++;
+    }
+    if (hidden)
+        writer_format(out, "Not shown: branches under %g%%, %.2f%% in all (see --min-percent)\n",
+                      100 * least_share, 100 * share_of(tree, hidden));
+    return writer_status(out);
+}
+
+struct table profiles_table(void)
+{
+    static const struct column columns[] = {
+        {"event"}, {"unit"}, {"samples"}, {"weight"}, {"runnable"}, {"blocked"}, {"functions"},
+    };
+    return TABLE_WITH(columns);
+}
+
+struct error *profiles_table_add(struct table *profiles, const struct call_tree *tree,
+                                 const struct model *model, size_t top)
+{
+    static const struct column columns[] = {
+        {"name"}, {"module"}, {"kind"}, {"self"}, {"total"}, {"self_runnable"}, {"self_blocked"},
+    };
+    SCOPED(vector_deinit) function_list functions = {0};
+    TRY(functions_of_tree(tree, model, &functions));
+    functions.count = top ? MIN(top, functions.count) : functions.count;
+    struct table *rows = table_add_child(profiles, TABLE_WITH(columns));
+    TRY_ALLOC(rows);
+    VECTOR_EACH(function, &functions)
+        TRY(table_add_row(rows, cell_slice(model_string(model, function->label.name)),
+                          cell_slice(model_string(model, function->label.module)),
+                          cell_text(label_kind_key(function->label.kind)),
+                          cell_integer(function->self.weight), cell_integer(function->total.weight),
+                          cell_integer(function->self.runnable),
+                          cell_integer(function->self.blocked)));
+    struct amount total = call_tree_total(tree);
+    return table_add_row(profiles, cell_slice(model_string(model, tree->event)),
+                         cell_slice(model_string(model, tree->unit)), cell_integer(total.samples),
+                         cell_integer(total.weight), cell_integer(total.runnable),
+                         cell_integer(total.blocked), cell_rows(rows));
+}

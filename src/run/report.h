@@ -1,0 +1,40 @@
+/* Events in, the chosen report out:
+ *
+ *     report_create("svg", &options, model, &output.writer, &report)
+ *     ... feed report_sink(report), and finish it ...
+ *     report_write(report)
+ *
+ * Formats that list events write while they are fed; the rest write only in report_write(). */
+#pragma once
+
+#include "analyze/filter.h"
+#include "analyze/profile.h"
+#include "base/writer.h"
+
+/* Each has a row in report.c. */
+#define REPORT_FORMATS "text|tree|stacks|folded|svg|json"
+/* File name endings that differ from the format's name, for output_format(). */
+#define REPORT_EXTENSIONS "collapsed=folded"
+
+/* Zeroed is the plain report. The texts are borrowed. */
+struct report_options {
+    struct filter_options filter;
+    int split; /* enum profile_split */
+    bool lines, inverted;
+    int64_t top;        /* functions in text and JSON; 0 is all */
+    double min_percent; /* of the branches in the tree */
+    const char *title;  /* NULL names the target or the input */
+};
+
+struct report;
+
+MUST_CHECK struct error *report_create(struct slice format, const struct report_options *options,
+                                       struct model *model, struct writer *out,
+                                       struct report **report);
+struct sink *report_sink(struct report *report);
+/* Does not flush `out`. */
+MUST_CHECK struct error *report_write(struct report *report);
+/* Whether the output is unfit for a terminal. */
+bool report_is_binary(const struct report *report);
+void report_destroy(struct report *report);
+DEFINE_OWNED(struct report, report_destroy)
