@@ -1,0 +1,39 @@
+# shellcheck shell=bash
+# Runs tests/vm/ on Debian's kernels under QEMU. A first argument may name one architecture.
+source scripts/static.sh
+
+# Usage: build_guest ARCH  Leaves a kernel and an initramfs in build/guest-ARCH.
+build_guest() {
+    local arch=$1 guest=build/guest-$1 unpacked=$DEBIAN_FOLDER/$1 workloads kernel
+    mapfile -t workloads < <(basename -s .c tests/workloads/*.c | sed 's|^|tests/|')
+    build_static "$arch" "${workloads[@]}"
+    unpack_packages "$arch" userland busybox-static libc6 libgcc-s1
+    if [[ ! -f $unpacked/kernel.txt ]]; then
+        kernel=$(private_apt "$arch" apt-cache depends "linux-image-cloud-${DEBIAN_ARCH[$arch]}" |
+            awk '/Depends: linux-image/ && !found++ { print $2 }')
+        unpack_packages "$arch" kernel "$kernel"
+    fi
+    rm -rf "$guest"
+    mkdir -p "$guest/root"
+    cp "$unpacked"/kernel/boot/vmlinuz-* "$guest/kernel"
+    cp -a "$unpacked/userland/." "$guest/root"
+    rm -rf "$guest/root/usr/share" "$guest"/root/usr/lib/*/gconv
+    install -D -t "$guest/root/usr/bin" "build/static-$arch/perfglass" \
+        "${workloads[@]/#/build/static-$arch/}"
+    install tests/vm/init.sh "$guest/root/init"
+    (cd "$guest/root" && find . | cpio --quiet -o -H newc -R 0:0) >"$guest/initramfs"
+}
+
+architectures=(x86_64 aarch64)
+if [[ -v DEBIAN_ARCH[${1:-none}] ]]; then
+    architectures=("$1")
+    shift
+fi
+need_packages vm
+for arch in "${architectures[@]}"; do
+    build_guest "$arch"
+done
+build perfglass
+export PERFGLASS_GUESTS=${architectures[*]}
+[[ " $*" == *" tests/"* ]] || set -- tests/vm "$@"
+exec "$PYTHON" -m pytest "$@"
