@@ -53,6 +53,20 @@ need_packages() {
         apt-get install -y -qq --no-install-recommends "${chosen[@]}" >&2
 }
 
+# Installs the tools of package.json. Fails where Node.js is too old for them.
+need_node_modules() {
+    # Other builds of Node.js bring their own npm, which conflicts with the distribution's.
+    command -v npm >/dev/null || need_packages node
+    if ! node -e 'process.exit(parseInt(process.versions.node) < 18 ? 1 : 0)'; then
+        echo "The pages' tests and checks need Node.js 18 or later." >&2
+        return 1
+    fi
+    cmp -s package-lock.json node_modules/.installed-lock && return
+    echo "Installing the tools of package.json" >&2
+    npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >&2 &&
+        cp package-lock.json node_modules/.installed-lock
+}
+
 # Usage: configure FOLDER [MESON OPTION...]
 configure() {
     local folder=$1 sources

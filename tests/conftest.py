@@ -3,6 +3,8 @@ import subprocess
 import pytest
 
 import support  # noqa: F401 (sets the sanitizers' options)
+from bench.browser import browser_page
+from bench.measure import Unavailable
 from bench.servers import redis_server
 
 
@@ -33,6 +35,15 @@ def redis():
     support.tool("redis-benchmark")
     with redis_server() as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def page():
+    try:
+        with browser_page() as opened:
+            yield opened
+    except Unavailable as reason:
+        pytest.skip(str(reason))
 
 
 def pytest_unconfigure(config):

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Runs the tests; --sanitize runs them under ASan and UBSan. Other arguments go to pytest.
 need_packages build test
+need_node_modules || echo "What needs a browser will be skipped." >&2
 build all test-programs
 export PERFGLASS_BUILD=$PWD/build
 if [[ ${1:-} == --sanitize ]]; then

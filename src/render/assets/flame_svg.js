@@ -174,7 +174,13 @@ class SvgFlameGraph {
     this.drawn.set(group, node);
     this.add(group, "title", {}).textContent = this.describe(node).join("\n");
     const [fill, ink] = palette[node.colour];
-    this.add(group, "rect", { x, y, width: width > 3 ? width - 0.6 : width, height: row - 1, fill });
+    this.add(group, "rect", {
+      x,
+      y,
+      width: width > 3 ? width - 0.6 : width,
+      height: row - 1,
+      fill,
+    });
     const [, runnable = 0, blocked = 0] = node.extra.map((part) => (part * width) / node.weight);
     for (const [start, length, colour] of [
       [x, blocked, this.data.blocked],
@@ -203,7 +209,9 @@ class SvgFlameGraph {
     this.reset.toggleAttribute("disabled", this.zoomed === this.root);
     const { matched, weight, extra } = this.root;
     const amount = extra.length > 3 ? "" : `${formatWeight(matched, unit)}, `;
-    this.matched.textContent = this.matches ? `Matched ${amount}${formatShare(matched, weight)}` : "";
+    this.matched.textContent = this.matches
+      ? `Matched ${amount}${formatShare(matched, weight)}`
+      : "";
     this.frames.replaceChildren();
     for (const box of boxes)
       this.drawFrame(box, top + row * (hanging ? box.node.depth : rows - 1 - box.node.depth));
