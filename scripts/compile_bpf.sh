@@ -3,7 +3,7 @@
 set -euo pipefail
 root=$(dirname "$(dirname "$(readlink -f "$0")")")
 
-clang -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Wno-unused-parameter -Werror \
+clang -target bpf -ffreestanding -mcpu=v3 -O2 -g -Wall -Wextra -Wno-unused-parameter -Werror \
     "-D__TARGET_ARCH_$1" -I "$root/src" -idirafter "/usr/include/$(cc -dumpmachine)" \
     "-ffile-prefix-map=$root/=" -MD -MF "$4" -c "$2" -o "$3"
 # BTF stays; DWARF would only make the program larger.

@@ -8,7 +8,8 @@ fi
 
 flags=()
 if [[ $1 == *.bpf.c ]]; then
-    flags=(-- -target bpf -D__TARGET_ARCH_x86 -Isrc -idirafter "/usr/include/$(cc -dumpmachine)")
+    flags=(-- -target bpf -ffreestanding -D__TARGET_ARCH_x86 -Isrc
+        -idirafter "/usr/include/$(cc -dumpmachine)")
 elif ! grep -qF "$1\"" build/compile_commands.json; then
     flags=(-- -D_GNU_SOURCE '-DPERFGLASS_VERSION=""' -Isrc -Iinclude -Ibuild)
 fi
