@@ -7,4 +7,6 @@ enum {
     LIMIT_STACK_FRAMES = 16384,
     LIMIT_DISTINCT_ITEMS = 1 << 26, /* names, frames or stack nodes, each */
     LIMIT_INTERNED_BYTES = 1 << 30, /* the bytes of all distinct names */
+    LIMIT_SYMBOLS = 1 << 23,        /* of one module */
+    LIMIT_JIT_MAP_BYTES = 256 << 20,
 };

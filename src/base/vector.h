@@ -42,6 +42,20 @@ void vector_deinit(void *vector);
     ((vector)->count ? qsort((vector)->items, (vector)->count, VECTOR_ITEM_SIZE(vector), compare) \
                      : (void)0)
 
+/* In a vector sorted by `field`: how many items have it at or below `limit`. */
+#define vector_count_up_to(vector, field, limit)                                \
+    ({                                                                          \
+        size_t search_low = 0, search_high = (vector)->count;                   \
+        while (search_low < search_high) {                                      \
+            size_t search_middle = search_low + (search_high - search_low) / 2; \
+            if ((vector)->items[search_middle].field <= (limit))                \
+                search_low = search_middle + 1;                                 \
+            else                                                                \
+                search_high = search_middle;                                    \
+        }                                                                       \
+        search_low;                                                             \
+    })
+
 /* `item` is a pointer to each element in turn. */
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define VECTOR_EACH(item, vector)                          \

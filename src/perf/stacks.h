@@ -18,6 +18,7 @@ struct stack_input {
     bool has_registers;
     struct registers registers;
     struct slice stack_bytes;
+    bool stack_was_cut; /* the stack goes on past those bytes */
 };
 
 struct stacks;
@@ -33,6 +34,11 @@ DEFINE_OWNED(struct stacks, stacks_destroy)
 MUST_CHECK struct error *stacks_build(struct stacks *stacks, const struct stack_input *input,
                                       struct event *event);
 
+/* `input` points into the sample. */
+MUST_CHECK struct error *stacks_read_sample(struct stacks *stacks,
+                                            const struct perf_event_attr *attr,
+                                            const struct perf_sample *sample,
+                                            struct stack_input *input);
 /* Sets the event's time, cpu, pid, tid, comm and stack from a sample. */
 MUST_CHECK struct error *stacks_describe_sample(struct stacks *stacks,
                                                 const struct perf_event_attr *attr,

@@ -1,8 +1,8 @@
 /* Which threads exist, what they are called and what they have mapped, as of the last record. */
 #pragma once
 
+#include "perf/mappings.h"
 #include "perf/record.h"
-#include "symbols/module.h"
 
 struct tasks;
 
@@ -20,18 +20,20 @@ MUST_CHECK struct error *tasks_apply(struct tasks *tasks, struct slice record);
 MUST_CHECK struct error *tasks_scan_process(struct tasks *tasks, uint32_t pid);
 MUST_CHECK struct error *tasks_scan_thread(struct tasks *tasks, uint32_t pid, uint32_t tid);
 
+/* Makes a thread known that no record has announced. */
+MUST_CHECK struct error *tasks_see_thread(struct tasks *tasks, uint32_t pid, uint32_t tid);
 /* ":TID" for a thread that was never named, "swapper" for the idle task. */
 MUST_CHECK struct error *tasks_comm(struct tasks *tasks, uint32_t tid, string_id *comm);
 /* 0 when unknown. */
 uint32_t tasks_pid_of(const struct tasks *tasks, uint32_t tid);
 
-struct mapping {
-    uint64_t start, end, file_offset;
-    struct module *module;
-};
-
-typedef VECTOR(struct mapping) mapping_list;
-
 /* Sorted by address; NULL for an unknown process. Valid until the next record. */
 const mapping_list *tasks_mappings(const struct tasks *tasks, uint32_t pid);
-const struct mapping *mapping_find(const mapping_list *mappings, uint64_t address);
+/* As tasks_mappings(), but a live process that the records have not described is scanned first. */
+MUST_CHECK struct error *tasks_load_mappings(struct tasks *tasks, uint32_t pid,
+                                             const mapping_list **mappings);
+/* After records were lost: live processes are scanned again when next needed. */
+void tasks_distrust(struct tasks *tasks);
+/* The module for the generated code of a process that tasks_mappings() knows. */
+MUST_CHECK struct error *tasks_jit_module(struct tasks *tasks, uint32_t pid,
+                                          struct module **module);

@@ -13,6 +13,14 @@ struct registers {
     uint32_t known; /* a bit per entry of `values` */
 };
 
+/* How some kernel structure lists the registers. */
+struct register_order {
+    const int8_t *numbers; /* DWARF numbers, or one of the two below */
+    size_t count;
+};
+
+enum { REGISTER_UNUSED = -1, REGISTER_PC = -2 };
+
 struct arch {
     const char *name; /* as uname prints it */
     uint16_t elf_machine;
@@ -21,20 +29,25 @@ struct arch {
     uint32_t callee_saved;
     uint64_t code_address_mask; /* removes pointer authentication codes */
     uint64_t perf_registers;    /* for sample_regs_user */
-    uint8_t perf_pc;
-    const int8_t *perf_to_dwarf; /* -1 for those of no use */
-    size_t perf_register_count;
+    struct register_order perf_order, pt_regs_order;
     /* Where a signal frame keeps the interrupted registers, from the trampoline's sp. Used only
      * where the trampoline has no unwind rules of its own; `sigreturn_code` identifies it. */
     uint64_t sigreturn_code;
     uint16_t signal_registers_offset;
-    uint8_t plt_header_bytes, plt_entry_bytes;
+    struct register_order signal_order;
+    /* The GOT slot through which a PLT entry jumps; 0 if the code is no such entry. */
+    uint64_t (*plt_slot)(const uint8_t *code, size_t size, uint64_t address);
 };
 
 const struct arch *arch_of_host(void);
 /* "x86_64", "aarch64" or "arm64"; NULL for others, whose stacks cannot be unwound. */
 const struct arch *arch_by_name(const char *name);
 
+const struct arch *arch_by_elf_machine(unsigned machine);
+
+/* From 64-bit words, which need not be aligned: one for each entry of `order` that is in `mask`. */
+void registers_load(struct registers *registers, struct register_order order, uint64_t mask,
+                    const void *words);
 /* From the values of a perf sample taken with `mask`, which need not be aligned. */
 void arch_registers_from_perf(const struct arch *arch, uint64_t mask, const void *values,
                               struct registers *registers);

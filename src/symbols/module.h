@@ -23,6 +23,7 @@ struct mapping_report {
     uint64_t start, size, file_offset;
     const char *path;
     uint64_t device, inode; /* 0 when unknown; the device is a dev_t */
+    uint64_t generation;    /* of the inode; 0 when unknown */
     struct build_id build_id;
 };
 
@@ -44,6 +45,11 @@ MUST_CHECK struct error *modules_anchor_kernel(struct modules *modules, const ch
 
 MUST_CHECK struct error *modules_get(struct modules *modules, int pid,
                                      const struct mapping_report *mapping, struct module **module);
+
+/* For live use: when the mappings that follow were made; 0 for those that exist now. A file that
+ * was written after that is not the one that was mapped. */
+void modules_set_time(struct modules *modules, int64_t time_ns);
+bool modules_are_live(const struct modules *modules);
 
 /* The open file, for reading with pread() or libelf; -1 where there is none. */
 int module_fd(const struct module *module);

@@ -1,0 +1,40 @@
+#include "host/process.h"
+
+#include "base/clock.h"
+
+bool process_read_status(int pid, struct process_status *status)
+{
+    enum { STATE_FIELD = 3, PARENT_FIELD = 4, START_FIELD = 22 };
+    char line[1024];
+    /* The name before the fields may hold anything, parentheses too. */
+    const char *name_end = host_read_line(THIS_HOST, line, sizeof line, "/proc/%d/stat", pid)
+                               ? strrchr(line, ')')
+                               : NULL;
+    if (!name_end)
+        return false;
+    struct slice fields = slice_of(name_end + 1);
+    *status = (struct process_status){0};
+    for (int field = STATE_FIELD; field <= START_FIELD; field++) {
+        struct slice word = slice_take_word(&fields);
+        uint64_t number = 0;
+        if (field == STATE_FIELD)
+            status->state = word.data[0];
+        else if (field == PARENT_FIELD && slice_to_number(word, 10, &number))
+            status->parent_pid = (int)number;
+        else if (field == START_FIELD && slice_to_number(word, 10, &number))
+            status->started_ns = (int64_t)number * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
+    }
+    return true;
+}
+
+struct error *process_list_numbers(const char *folder, int_list *numbers)
+{
+    SCOPED(name_list_deinit) struct name_list entries = {0};
+    TRY(host_list(THIS_HOST, &entries, "%s", folder));
+    VECTOR_EACH(name, &entries.names) {
+        uint64_t number = 0;
+        if (slice_to_number(slice_of(*name), 10, &number))
+            TRY(vector_push(numbers, (int)number));
+    }
+    return NULL;
+}

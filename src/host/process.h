@@ -1,0 +1,15 @@
+/* Single processes of this machine, through /proc. */
+#pragma once
+
+#include "host/host.h"
+
+struct process_status {
+    char state; /* 'R', 'S', 'Z' */
+    int parent_pid;
+    int64_t started_ns; /* of CLOCK_BOOTTIME */
+};
+
+/* False if it has gone. */
+bool process_read_status(int pid, struct process_status *status);
+/* Appends the names in a folder that are numbers: pids, tids or descriptors. */
+MUST_CHECK struct error *process_list_numbers(const char *folder, int_list *numbers);

@@ -1,0 +1,334 @@
+#include "perf/tasks.h"
+
+#include "host/host.h"
+#include "symbols/module_parts.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/sysmacros.h>
+
+/* A thread runs on for a moment after its exit record, so the last few are remembered. */
+enum { REMEMBERED_EXITS = 256 };
+
+struct process {
+    mapping_list mappings;
+    struct module *jit;
+    uint32_t threads;
+    bool described; /* by a fork, an exec or a scan; not just by single mappings */
+};
+
+struct thread {
+    uint32_t pid;
+    string_id comm;
+    uint64_t exit_number; /* 0 while it lives */
+};
+
+struct tasks {
+    struct model *model;
+    struct modules *modules;
+    MAP(struct process) processes;
+    MAP(struct thread) threads;
+    uint32_t exited_tids[REMEMBERED_EXITS];
+    uint64_t exits;
+};
+
+struct error *tasks_create(struct model *model, struct modules *modules, struct tasks **tasks)
+{
+    TRY_ALLOC(*tasks = calloc(1, sizeof **tasks));
+    (*tasks)->model = model;
+    (*tasks)->modules = modules;
+    return NULL;
+}
+
+void tasks_destroy(struct tasks *tasks)
+{
+    MAP_EACH(process, &tasks->processes)
+        vector_deinit(&process->mappings);
+    map_deinit(&tasks->processes);
+    map_deinit(&tasks->threads);
+    free(tasks);
+}
+
+static void process_clear(struct process *process)
+{
+    if (process->jit)
+        process->jit->jit.ended = true;
+    process->jit = NULL;
+    vector_deinit(&process->mappings);
+}
+
+static void tasks_forget_thread(struct tasks *tasks, uint32_t tid)
+{
+    const struct thread *thread = map_find(&tasks->threads, tid);
+    if (!thread)
+        return;
+    struct process *process = map_find(&tasks->processes, thread->pid);
+    if (process && !--process->threads) {
+        process_clear(process);
+        map_remove(&tasks->processes, thread->pid);
+    }
+    map_remove(&tasks->threads, tid);
+}
+
+static struct error *tasks_add_thread(struct tasks *tasks, uint32_t pid, uint32_t tid,
+                                      string_id comm)
+{
+    struct thread *thread = map_find(&tasks->threads, tid);
+    if (!thread || thread->pid != pid) {
+        tasks_forget_thread(tasks, tid);
+        struct process *process = map_insert(&tasks->processes, pid);
+        TRY_ALLOC(process);
+        TRY_ALLOC(thread = map_insert(&tasks->threads, tid));
+        process->threads++;
+    }
+    *thread = (struct thread){pid, comm};
+    return NULL;
+}
+
+static struct error *tasks_add_mapping(struct tasks *tasks, uint32_t pid,
+                                       const struct mapping_report *report)
+{
+    struct mapping mapping = {report->start, report->start + report->size, report->file_offset};
+    TRY(modules_get(tasks->modules, (int)pid, report, &mapping.module));
+    struct process *process = map_insert(&tasks->processes, pid);
+    TRY_ALLOC(process);
+    return mapping_insert(&process->mappings, mapping);
+}
+
+static struct error *apply_mapping(struct tasks *tasks, struct perf_event_header header,
+                                   struct cursor *body)
+{
+    uint32_t pid = cursor_u32(body);
+    cursor_u32(body);
+    struct mapping_report report = {0};
+    report.start = cursor_u64(body);
+    report.size = cursor_u64(body);
+    report.file_offset = cursor_u64(body);
+    bool executable = !(header.misc & PERF_RECORD_MISC_MMAP_DATA);
+    if (header.type == PERF_RECORD_MMAP2) {
+        struct cursor identity = cursor_split(body, 24);
+        if (header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
+            uint8_t size = (uint8_t)cursor_u32(&identity);
+            report.build_id.size = MIN(size, BUILD_ID_BYTES);
+            memcpy(report.build_id.bytes, identity.at,
+                   MIN(cursor_left(&identity), report.build_id.size));
+        } else {
+            uint32_t major = cursor_u32(&identity);
+            report.device = makedev(major, cursor_u32(&identity));
+            report.inode = cursor_u64(&identity);
+            report.generation = cursor_u64(&identity);
+        }
+        cursor_u64(body); /* protection and flags */
+    }
+    report.path = cursor_string(body).data;
+    bool is_kernel = (header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+    return body->failed || !executable || is_kernel ? NULL : tasks_add_mapping(tasks, pid, &report);
+}
+
+static struct error *apply_comm(struct tasks *tasks, struct perf_event_header header,
+                                struct cursor *body)
+{
+    uint32_t pid = cursor_u32(body), tid = cursor_u32(body);
+    string_id comm = 0;
+    TRY(model_add_string(tasks->model, cursor_string(body), &comm));
+    TRY(tasks_add_thread(tasks, pid, tid, comm));
+    struct process *process = map_find(&tasks->processes, pid);
+    if (process && (header.misc & PERF_RECORD_MISC_COMM_EXEC)) {
+        process_clear(process);
+        process->described = true;
+    }
+    return NULL;
+}
+
+static struct error *tasks_copy_process(struct tasks *tasks, uint32_t pid, uint32_t parent_pid)
+{
+    const mapping_list *inherited = NULL;
+    TRY(tasks_load_mappings(tasks, parent_pid, &inherited));
+    struct process *process = map_find(&tasks->processes, pid);
+    process_clear(process);
+    process->described = inherited && inherited->count;
+    if (process->described)
+        VECTOR_EACH(mapping, inherited)
+            TRY(vector_push(&process->mappings, *mapping));
+    return NULL;
+}
+
+static struct error *apply_fork(struct tasks *tasks, struct perf_event_header header,
+                                struct cursor *body)
+{
+    uint32_t pid = cursor_u32(body), parent_pid = cursor_u32(body);
+    uint32_t tid = cursor_u32(body), parent_tid = cursor_u32(body);
+    const struct thread *parent = map_find(&tasks->threads, parent_tid);
+    TRY(tasks_add_thread(tasks, pid, tid, parent ? parent->comm : 0));
+    /* perf marks the forks that it makes up for processes that were already running. */
+    bool made_up = header.misc & PERF_RECORD_MISC_FORK_EXEC;
+    return pid == parent_pid || made_up ? NULL : tasks_copy_process(tasks, pid, parent_pid);
+}
+
+static void apply_exit(struct tasks *tasks, struct cursor *body)
+{
+    cursor_u64(body);
+    uint32_t tid = cursor_u32(body);
+    struct thread *thread = map_find(&tasks->threads, tid);
+    if (!thread)
+        return;
+    thread->exit_number = ++tasks->exits;
+    uint32_t *slot = &tasks->exited_tids[tasks->exits % REMEMBERED_EXITS];
+    const struct thread *oldest = map_find(&tasks->threads, *slot);
+    if (oldest && oldest->exit_number && oldest->exit_number + REMEMBERED_EXITS == tasks->exits)
+        tasks_forget_thread(tasks, *slot);
+    *slot = tid;
+}
+
+bool tasks_use_record(uint32_t type)
+{
+    return type == PERF_RECORD_COMM || type == PERF_RECORD_FORK || type == PERF_RECORD_EXIT ||
+           type == PERF_RECORD_MMAP || type == PERF_RECORD_MMAP2;
+}
+
+struct error *tasks_apply(struct tasks *tasks, struct slice record)
+{
+    struct perf_event_header header = perf_record_header(record);
+    struct cursor body = cursor_over(record.data, record.size);
+    cursor_take(&body, sizeof header);
+    if (header.type == PERF_RECORD_COMM)
+        TRY(apply_comm(tasks, header, &body));
+    else if (header.type == PERF_RECORD_FORK)
+        TRY(apply_fork(tasks, header, &body));
+    else if (header.type == PERF_RECORD_EXIT)
+        apply_exit(tasks, &body);
+    else if (tasks_use_record(header.type))
+        TRY(apply_mapping(tasks, header, &body));
+    return body.failed ? error_new("a record of type %u is too short", header.type) : NULL;
+}
+
+/* "start-end perms offset major:minor inode path". Ends the path with a NUL, in place. */
+static bool parse_maps_line(struct slice line, struct mapping_report *report)
+{
+    uint64_t end = 0, major = 0, minor = 0;
+    if (!slice_to_number(slice_take_until(&line, '-'), 16, &report->start) ||
+        !slice_to_number(slice_take_word(&line), 16, &end))
+        return false;
+    struct slice permissions = slice_take_word(&line), offset = slice_take_word(&line),
+                 device = slice_take_word(&line);
+    if (!memchr(permissions.data, 'x', permissions.size) ||
+        !slice_to_number(offset, 16, &report->file_offset) ||
+        !slice_to_number(slice_take_until(&device, ':'), 16, &major) ||
+        !slice_to_number(device, 16, &minor) ||
+        !slice_to_number(slice_take_word(&line), 10, &report->inode))
+        return false;
+    report->size = end - report->start;
+    report->device = makedev(major, minor);
+    line = slice_trim(line);
+    ((char *)line.data)[line.size] = '\0';
+    report->path = line.data;
+    return true;
+}
+
+/* A main thread that has exited shows no mappings, while the other threads still do. */
+static struct error *read_maps(uint32_t pid, struct writer *text)
+{
+    SCOPED(name_list_deinit) struct name_list threads = {0};
+    TRY(host_read(THIS_HOST, text, "/proc/%u/maps", pid));
+    if (!text->size)
+        TRY(host_list(THIS_HOST, &threads, "/proc/%u/task", pid));
+    if (threads.names.count < 2)
+        return NULL;
+    return host_read(THIS_HOST, text, "/proc/%u/task/%s/maps", pid,
+                     threads.names.items[threads.names.count - 1]);
+}
+
+struct error *tasks_scan_process(struct tasks *tasks, uint32_t pid)
+{
+    struct process *process = map_insert(&tasks->processes, pid);
+    TRY_ALLOC(process);
+    process->described = true;
+    SCOPED(writer_deinit) struct writer text = writer_to_memory();
+    struct error *error = read_maps(pid, &text);
+    if (error && error->errnum == ENOMEM)
+        return error;
+    bool gone = !error || error->errnum == ENOENT || error->errnum == ESRCH;
+    error_free(error);
+    if (!gone)
+        TRY(quality_note(&tasks->model->quality,
+                         "the mappings of some processes could not be read, so their frames are "
+                         "unnamed; another user's need CAP_SYS_PTRACE"));
+    modules_set_time(tasks->modules, 0);
+    for (struct slice rest = writer_contents(&text); rest.size;) {
+        struct mapping_report report = {0};
+        if (parse_maps_line(slice_take_until(&rest, '\n'), &report))
+            TRY(tasks_add_mapping(tasks, pid, &report));
+    }
+    /* The process lasts as long as a thread of it is known. */
+    return map_find(&tasks->threads, pid) ? NULL : tasks_scan_thread(tasks, pid, pid);
+}
+
+struct error *tasks_scan_thread(struct tasks *tasks, uint32_t pid, uint32_t tid)
+{
+    char name[64];
+    string_id comm = 0;
+    if (host_read_line(THIS_HOST, name, sizeof name, "/proc/%u/task/%u/comm", pid, tid))
+        TRY(model_add_string(tasks->model, slice_of(name), &comm));
+    return tasks_add_thread(tasks, pid, tid, comm);
+}
+
+struct error *tasks_comm(struct tasks *tasks, uint32_t tid, string_id *comm)
+{
+    struct thread *thread = map_find(&tasks->threads, tid);
+    *comm = thread ? thread->comm : 0;
+    if (*comm)
+        return NULL;
+    char name[64] = "swapper";
+    if (tid && !(modules_are_live(tasks->modules) &&
+                 host_read_line(THIS_HOST, name, sizeof name, "/proc/%u/comm", tid)))
+        snprintf(name, sizeof name, ":%d", (int)tid);
+    TRY(model_add_string(tasks->model, slice_of(name), comm));
+    if (thread)
+        thread->comm = *comm;
+    return NULL;
+}
+
+struct error *tasks_see_thread(struct tasks *tasks, uint32_t pid, uint32_t tid)
+{
+    return map_find(&tasks->threads, tid) ? NULL : tasks_add_thread(tasks, pid, tid, 0);
+}
+
+uint32_t tasks_pid_of(const struct tasks *tasks, uint32_t tid)
+{
+    const struct thread *thread = map_find(&tasks->threads, tid);
+    return thread ? thread->pid : 0;
+}
+
+const mapping_list *tasks_mappings(const struct tasks *tasks, uint32_t pid)
+{
+    const struct process *process = map_find(&tasks->processes, pid);
+    return process ? &process->mappings : NULL;
+}
+
+struct error *tasks_load_mappings(struct tasks *tasks, uint32_t pid, const mapping_list **mappings)
+{
+    const struct process *process = map_find(&tasks->processes, pid);
+    if (pid && !(process && process->described) && modules_are_live(tasks->modules))
+        TRY(tasks_scan_process(tasks, pid));
+    *mappings = tasks_mappings(tasks, pid);
+    return NULL;
+}
+
+void tasks_distrust(struct tasks *tasks)
+{
+    MAP_EACH(process, &tasks->processes) {
+        process->described = false;
+        process_clear(process);
+    }
+    MAP_EACH(thread, &tasks->threads)
+        thread->comm = 0;
+}
+
+struct error *tasks_jit_module(struct tasks *tasks, uint32_t pid, struct module **module)
+{
+    struct process *process = map_find(&tasks->processes, pid);
+    if (!process->jit)
+        TRY(modules_add_jit(tasks->modules, pid, &process->jit));
+    *module = process->jit;
+    return NULL;
+}

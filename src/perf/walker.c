@@ -1,0 +1,206 @@
+#include "perf/walker.h"
+
+#include "base/bounds.h"
+#include "symbols/unwind_step.h"
+
+/* Leaves room for kernel and inlined frames. */
+enum { MOST_USER_FRAMES = LIMIT_STACK_FRAMES / 2 };
+
+struct walk {
+    struct walker *walker;
+    uint32_t pid;
+    const mapping_list *mappings;
+    const struct mapping *last_mapping; /* the caller is usually in the same one */
+};
+
+struct place {
+    struct module *module;
+    uint64_t offset;
+    struct unwind_row *row; /* valid until the next look-up */
+};
+
+static struct error *row_make_frame(struct walker *walker, const struct module *module,
+                                    uint64_t offset, struct unwind_row *row)
+{
+    struct frame frame = {.offset = offset, .module = module->id, .pending = module->number};
+    if (module->kind == MODULE_KERNEL)
+        frame.flags = FRAME_KERNEL;
+    else if (module->kind == MODULE_JIT)
+        frame.flags = FRAME_JIT;
+    return model_add_frame(walker->model, &frame, &row->frame);
+}
+
+struct error *walker_frame(struct walker *walker, struct module *module, uint64_t offset,
+                           frame_id *frame)
+{
+    struct unwind_row *row = unwind_table_row(module, offset);
+    TRY_ALLOC(row);
+    if (!row->frame)
+        TRY(row_make_frame(walker, module, offset, row));
+    *frame = row->frame;
+    return NULL;
+}
+
+static struct error *walk_locate(struct walk *walk, uint64_t address, struct place *place)
+{
+    const struct mapping *mapping = walk->last_mapping;
+    if (!mapping || address - mapping->start >= mapping->end - mapping->start)
+        mapping = walk->last_mapping = mapping_find(walk->mappings, address);
+    if (!mapping) {
+        *place = (struct place){modules_nowhere(walk->walker->modules)};
+    } else if (mapping->module->kind == MODULE_ANONYMOUS) {
+        place->offset = address;
+        TRY(tasks_jit_module(walk->walker->tasks, walk->pid, &place->module));
+    } else {
+        *place = (struct place){mapping->module, address - mapping->start + mapping->file_offset};
+    }
+    TRY_ALLOC(place->row = unwind_table_row(place->module, place->offset));
+    return NULL;
+}
+
+static enum rule_kind place_rule(const struct walker *walker, const struct place *place)
+{
+    if (place->row->kind == RULE_UNREAD && walker->arch)
+        unwind_table_read_rule(place->module, walker->arch, place->offset, place->row);
+    return walker->arch ? place->row->kind : RULE_NONE;
+}
+
+static struct error *walk_add(struct walk *walk, const struct place *place, bool is_return_address,
+                              uint64_t sp)
+{
+    /* No call leads to a signal trampoline, so the byte before it is not part of it. */
+    if (!place->row->frame)
+        TRY(row_make_frame(walk->walker, place->module,
+                           place->offset + (is_return_address && place->row->is_signal_frame),
+                           place->row));
+    return vector_push(&walk->walker->frames,
+                       (struct walked_frame){place->row->frame, place->module, place->offset, sp});
+}
+
+/* A gap in a binary's CFI is a PLT or hand-written code, which seldom sets up a frame. Believed
+ * only if the supposed caller has CFI. */
+static struct error *try_frameless(struct walk *walk, const struct stack_copy *stack,
+                                   struct registers *registers, bool *stepped)
+{
+    struct registers caller = *registers;
+    struct place place;
+    if (!unwind_frameless(walk->walker->arch, stack, &caller))
+        return NULL;
+    TRY(walk_locate(walk, caller.pc - 1, &place));
+    *stepped = place_rule(walk->walker, &place) != RULE_NONE;
+    if (*stepped)
+        *registers = caller;
+    return NULL;
+}
+
+static struct error *step_without_rule(struct walk *walk, struct module *module, bool is_leaf,
+                                       const struct stack_copy *stack, struct registers *registers,
+                                       bool *stepped)
+{
+    if (is_leaf && module->unwind->eh_frame)
+        TRY(try_frameless(walk, stack, registers, stepped));
+    if (*stepped)
+        return NULL;
+    *stepped = unwind_by_frame_pointer(walk->walker->arch, stack, registers);
+    if (!*stepped || module->unwind->fallback_noted || module->kind == MODULE_NOWHERE)
+        return NULL;
+    module->unwind->fallback_noted = true;
+    return quality_note(&walk->walker->model->quality,
+                        "%s has code without unwind tables; frame pointers were followed there",
+                        module->path);
+}
+
+static struct error *walk_stack_copy(struct walk *walk, const struct stack_input *input)
+{
+    struct walker *walker = walk->walker;
+    const struct arch *arch = walker->arch;
+    struct registers registers = input->registers;
+    bool can_step = arch && (registers.known >> arch->sp & 1);
+    struct stack_copy stack = {can_step ? registers.values[arch->sp] : 0, input->stack_bytes};
+    /* After a call, the pc may already be in the next function; after a signal it is exact. */
+    bool is_exact = true, followed_frame_pointer = false;
+    while (walker->frames.count < MOST_USER_FRAMES) {
+        struct place place;
+        uint64_t pc = registers.pc, sp = can_step ? registers.values[arch->sp] : 0;
+        TRY(walk_locate(walk, pc - !is_exact, &place));
+        if (place.module->kind == MODULE_NOWHERE && !is_exact)
+            break;
+        enum rule_kind rule = place_rule(walker, &place);
+        TRY(walk_add(walk, &place, !is_exact, sp));
+        if (!can_step)
+            break;
+        bool chain_ended =
+            followed_frame_pointer && rule == RULE_NONE && !registers.values[arch->fp];
+        if ((walker->reached_root = rule == RULE_ROOT || chain_ended))
+            break;
+
+        bool stepped = false, is_signal_frame = place.row->is_signal_frame;
+        if (rule == RULE_NONE)
+            TRY(step_without_rule(walk, place.module, is_exact, &stack, &registers, &stepped));
+        else
+            stepped = unwind_by_row(arch, place.row, &stack, &registers);
+        uint64_t caller_sp = registers.values[arch->sp];
+        if (!stepped || caller_sp < sp || (caller_sp == sp && (!is_exact || registers.pc == pc)))
+            break;
+        /* Go's and some coroutines' stacks end in a null return address. */
+        if (!registers.pc) {
+            walker->reached_root = rule != RULE_NONE;
+            break;
+        }
+        is_exact = is_signal_frame;
+        followed_frame_pointer = rule == RULE_NONE;
+    }
+    return NULL;
+}
+
+/* The kernel cannot tell a chain's end from a break in it, but the CFI can. Chains end in the C
+ * library, whose start-up code keeps no frame pointer. */
+static struct error *chain_judge_end(struct walker *walker, bool *has_cfi)
+{
+    const struct walked_frame *last = &walker->frames.items[walker->frames.count - 1];
+    struct place place = {last->module, last->offset, unwind_table_row(last->module, last->offset)};
+    TRY_ALLOC(place.row);
+    enum rule_kind rule = place_rule(walker, &place);
+    struct slice name = slice_base_name(slice_of(last->module->path));
+    bool is_c_library = slice_starts_with(name, SLICE("libc.")) ||
+                        slice_starts_with(name, SLICE("libc-")) ||
+                        slice_starts_with(name, SLICE("libpthread"));
+    *has_cfi = rule != RULE_NONE;
+    walker->reached_root =
+        !*has_cfi || rule == RULE_ROOT ||
+        (is_c_library && walker->frames.count > 1 && last[-1].module != last->module);
+    return NULL;
+}
+
+static struct error *walk_chain(struct walk *walk, const struct stack_input *input)
+{
+    struct walker *walker = walk->walker;
+    struct cursor chain = cursor_over(input->user, MIN(input->user_count, MOST_USER_FRAMES) * 8);
+    uint64_t mask = walker->arch ? walker->arch->code_address_mask : UINT64_MAX;
+    bool has_cfi = false;
+    for (bool is_leaf = true; cursor_left(&chain); is_leaf = false) {
+        struct place place;
+        TRY(walk_locate(walk, (cursor_u64(&chain) & mask) - !is_leaf, &place));
+        /* Where the binaries are at hand, an address outside them all is a broken chain. */
+        if (place.module->kind == MODULE_NOWHERE && !is_leaf) {
+            TRY(chain_judge_end(walker, &has_cfi));
+            if (has_cfi)
+                return NULL;
+        }
+        TRY(walk_add(walk, &place, !is_leaf, 0));
+    }
+    TRY(chain_judge_end(walker, &has_cfi));
+    walker->reached_root &= !input->chain_was_cut;
+    return NULL;
+}
+
+struct error *walker_walk(struct walker *walker, const struct stack_input *input)
+{
+    struct walk walk = {walker, input->pid};
+    walker->frames.count = 0;
+    walker->reached_root = !input->has_registers && !input->chain_was_cut;
+    if (!input->has_registers && !input->user_count)
+        return NULL;
+    TRY(tasks_load_mappings(walker->tasks, input->pid, &walk.mappings));
+    return input->has_registers ? walk_stack_copy(&walk, input) : walk_chain(&walk, input);
+}

@@ -1,0 +1,26 @@
+/* Follows one user stack through a process's mappings, giving its native frames leaf first. */
+#pragma once
+
+#include "perf/stacks.h"
+
+struct walked_frame {
+    frame_id frame; /* pending */
+    struct module *module;
+    uint64_t offset;
+    uint64_t sp; /* the frame's lowest address; 0 in a frame-pointer chain */
+};
+
+struct walker {
+    struct model *model;
+    struct modules *modules;
+    struct tasks *tasks;
+    const struct arch *arch;
+    /* The result of the last walk. */
+    VECTOR(struct walked_frame) frames;
+    bool reached_root;
+};
+
+MUST_CHECK struct error *walker_walk(struct walker *walker, const struct stack_input *input);
+/* The pending frame for an offset of a module. */
+MUST_CHECK struct error *walker_frame(struct walker *walker, struct module *module, uint64_t offset,
+                                      frame_id *frame);

@@ -1,0 +1,25 @@
+/* Source positions and inlined calls from DWARF. Only the units that are asked about are read. */
+#pragma once
+
+#include "symbols/module_parts.h"
+
+/* Strings belong to the debug_info; either may be NULL. */
+struct source_frame {
+    const char *symbol, *file;
+    uint32_t line;
+};
+
+enum { MOST_INLINED_FRAMES = 128 };
+
+struct debug_info;
+
+/* Borrows `elf`. Gives NULL where there is no DWARF, or with `*problem` where it is unusable. */
+MUST_CHECK struct error *debug_info_open(const struct module *module, Elf *elf,
+                                         struct debug_info **info, const char **problem);
+void debug_info_close(struct debug_info *info);
+DEFINE_OWNED(struct debug_info, debug_info_close)
+
+/* The function that holds `address`, then each inlined into it; none if DWARF does not cover it. */
+MUST_CHECK struct error *debug_info_find(struct debug_info *info, uint64_t address,
+                                         struct source_frame frames[MOST_INLINED_FRAMES],
+                                         size_t *count);

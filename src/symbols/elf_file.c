@@ -1,0 +1,116 @@
+#include "symbols/elf_file.h"
+
+#include "base/cursor.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+#define LARGEST_COPIED_FILE (INT64_C(128) << 20)
+#define LARGEST_DECOMPRESSED_DEBUG (UINT64_C(4) << 30)
+
+Elf *elf_open(int fd)
+{
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0 || elf_version(EV_CURRENT) == EV_NONE)
+        return NULL;
+    /* Truncating a mapped file kills its reader, so sections are copied, except from very large
+     * files that only root or we can write. */
+    bool trusted = (status.st_uid == 0 || status.st_uid == geteuid()) &&
+                   !(status.st_mode & (S_IWGRP | S_IWOTH));
+    Elf *elf = elf_begin(
+        fd, trusted && status.st_size > LARGEST_COPIED_FILE ? ELF_C_READ_MMAP : ELF_C_READ, NULL);
+    GElf_Ehdr header;
+    if (elf && elf_kind(elf) == ELF_K_ELF && gelf_getehdr(elf, &header))
+        return elf;
+    elf_end(elf);
+    return NULL;
+}
+
+static const char *elf_section_name(Elf *elf, Elf_Scn *section, GElf_Shdr *header)
+{
+    size_t names = 0;
+    const char *name = elf_getshdrstrndx(elf, &names) == 0 && gelf_getshdr(section, header) &&
+                               header->sh_type != SHT_NOBITS
+                           ? elf_strptr(elf, names, header->sh_name)
+                           : NULL;
+    return name ? name : "";
+}
+
+Elf_Scn *elf_find_section(Elf *elf, const char *name, GElf_Shdr *header)
+{
+    GElf_Shdr unused;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+        if (!strcmp(elf_section_name(elf, section, header ? header : &unused), name))
+            return section;
+    return NULL;
+}
+
+struct slice elf_section_bytes(Elf *elf, const char *name)
+{
+    const Elf_Data *data = elf_rawdata(elf_find_section(elf, name, NULL), NULL);
+    return data && data->d_buf ? (struct slice){data->d_buf, data->d_size} : SLICE("");
+}
+
+bool elf_debug_size_is_sane(Elf *elf)
+{
+    uint64_t left = LARGEST_DECOMPRESSED_DEBUG;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header = {0};
+        GElf_Chdr compression = {0};
+        if (slice_starts_with(slice_of(elf_section_name(elf, section, &header)), SLICE(".zdebug")))
+            compression.ch_size = MIN(header.sh_size, left) * 10;
+        else if (header.sh_flags & SHF_COMPRESSED)
+            gelf_getchdr(section, &compression);
+        if (compression.ch_size > left)
+            return false;
+        left -= compression.ch_size;
+    }
+    return true;
+}
+
+struct build_id build_id_from_notes(struct slice notes)
+{
+    struct build_id id = {0};
+    for (struct cursor cursor = cursor_over(notes.data, notes.size); cursor_left(&cursor);) {
+        uint64_t name_size = cursor_u32(&cursor), size = cursor_u32(&cursor),
+                 type = cursor_u32(&cursor);
+        struct slice name = cursor_slice(&cursor, roundup(name_size, 4));
+        const void *bytes = cursor_take(&cursor, roundup(size, 4));
+        if (bytes && type == NT_GNU_BUILD_ID && slice_equal(name, SLICE("GNU\0"))) {
+            id.size = (uint8_t)MIN(size, BUILD_ID_BYTES);
+            memcpy(id.bytes, bytes, id.size);
+            break;
+        }
+    }
+    return id;
+}
+
+struct build_id elf_build_id(Elf *elf)
+{
+    struct build_id id = {0};
+    for (Elf_Scn *section = NULL; !id.size && (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_NOTE || header.sh_size > 65536)
+            continue;
+        const Elf_Data *data = elf_rawdata(section, NULL);
+        if (data && data->d_buf)
+            id = build_id_from_notes((struct slice){data->d_buf, data->d_size});
+    }
+    return id;
+}
+
+bool build_id_equal(const struct build_id *left, const struct build_id *right)
+{
+    for (size_t i = 0; i < BUILD_ID_BYTES; i++)
+        if ((i < left->size ? left->bytes[i] : 0) != (i < right->size ? right->bytes[i] : 0))
+            return false;
+    return left->size && right->size;
+}
+
+struct build_id_text build_id_hex(const struct build_id *id)
+{
+    struct build_id_text hex = {{0}};
+    for (size_t i = 0; i < MIN(id->size, BUILD_ID_BYTES); i++)
+        snprintf(hex.text + 2 * i, 3, "%02x", id->bytes[i]);
+    return hex;
+}

@@ -1,0 +1,29 @@
+/* The few questions that we ask of any ELF file. */
+#pragma once
+
+#include "symbols/module.h"
+
+#include <gelf.h>
+
+/* NULL unless `fd` holds ELF. One thread at a time may use the result. */
+Elf *elf_open(int fd);
+DEFINE_OWNED(Elf, elf_end)
+
+/* NULL if it is absent or takes no room in the file. `header` may be NULL. */
+Elf_Scn *elf_find_section(Elf *elf, const char *name, GElf_Shdr *header);
+/* Empty where elf_find_section() gives NULL. */
+struct slice elf_section_bytes(Elf *elf, const char *name);
+/* Whether the debug sections would fit in memory once decompressed. */
+bool elf_debug_size_is_sane(Elf *elf);
+
+struct build_id elf_build_id(Elf *elf);
+/* The GNU build id among a run of ELF notes. */
+struct build_id build_id_from_notes(struct slice notes);
+/* Some recordings pad short ids with zeros. */
+bool build_id_equal(const struct build_id *left, const struct build_id *right);
+
+struct build_id_text {
+    char text[2 * BUILD_ID_BYTES + 1];
+};
+
+struct build_id_text build_id_hex(const struct build_id *id);

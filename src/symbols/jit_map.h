@@ -1,0 +1,18 @@
+/* /tmp/perf-PID.map, in which a JIT lists "START SIZE NAME" as it compiles. The file grows while we
+ * read it, and a later line replaces the earlier ones that it overlaps. Zeroed is empty. */
+#pragma once
+
+#include "symbols/module_parts.h"
+#include "symbols/symbol_table.h"
+
+struct jit_map {
+    struct symbol_table table;
+    uint64_t read_bytes;
+    uint32_t lines;
+};
+
+/* Reads what is new in the process's file. */
+MUST_CHECK struct error *jit_map_refresh(struct jit_map *map, const struct module *module,
+                                         bool *changed);
+/* Adds whole lines. */
+MUST_CHECK struct error *jit_map_parse(struct jit_map *map, struct slice text);

@@ -1,0 +1,305 @@
+#include "symbols/namer.h"
+
+#include "base/bounds.h"
+#include "base/thread.h"
+#include "symbols/module_names.h"
+
+enum {
+    EVENTS_PER_JOB = 4096,
+    MOST_WAITING_EVENTS = 1 << 18, /* past this, the source waits for the names */
+};
+
+typedef VECTOR(struct event) event_list;
+
+struct request {
+    struct module *module;
+    uint64_t offset;
+    frame_id frame;
+    uint32_t first_result, result_count;
+};
+
+/* Between its start and its join, a job belongs to its thread. */
+struct job {
+    VECTOR(struct request) requests;
+    VECTOR(struct module *) to_refresh;
+    struct naming naming;
+    bool jit_changed;
+    struct error *error;
+};
+
+/* What replaces a pending frame: a run of `named_frames`. */
+struct frame_names {
+    uint32_t first, count;
+    bool requested;
+};
+
+struct stack_names {
+    stack_id named;
+    uint16_t unnamed_frames;
+    bool requested, too_deep;
+};
+
+struct namer {
+    struct sink sink, *next;
+    struct modules *modules;
+    struct model *model;
+    event_list waiting, in_job;
+    struct job job;
+    pthread_t thread;
+    bool job_running;
+    VECTOR(struct frame_names) frames; /* by frame id */
+    VECTOR(struct stack_names) stacks; /* by stack id */
+    frame_list named_frames;
+    VECTOR(stack_id) path;
+    VECTOR(struct module *) jits;
+};
+
+static struct error *job_work(struct job *job)
+{
+    VECTOR_EACH(module, &job->to_refresh)
+        TRY(module_names_refresh(*module, &job->naming, &job->jit_changed));
+    VECTOR_EACH(request, &job->requests) {
+        request->first_result = (uint32_t)job->naming.frames.count;
+        TRY(module_names_find(request->module, request->offset, &job->naming));
+        request->result_count = (uint32_t)job->naming.frames.count - request->first_result;
+    }
+    return NULL;
+}
+
+static void *job_run(void *argument)
+{
+    struct job *job = argument;
+    job->error = job_work(job);
+    return NULL;
+}
+
+static void job_deinit(struct job *job)
+{
+    vector_deinit(&job->requests);
+    vector_deinit(&job->to_refresh);
+    naming_deinit(&job->naming);
+    error_free(job->error);
+    *job = (struct job){0};
+}
+
+static struct error *namer_start_job(struct namer *namer)
+{
+    namer->job.naming.kernel_origin = modules_kernel_origin(namer->modules);
+    TRY(thread_start(&namer->thread, "perfglass-name", job_run, &namer->job));
+    namer->job_running = true;
+    return NULL;
+}
+
+static struct error *namer_watch_jit(struct namer *namer, struct module *module)
+{
+    VECTOR_EACH(known, &namer->jits)
+        if (*known == module)
+            return NULL;
+    return vector_push(&namer->jits, module);
+}
+
+static struct error *namer_request_stack(struct namer *namer, stack_id stack)
+{
+    for (; stack && !namer->stacks.items[stack].requested;
+         stack = model_stack(namer->model, stack).caller) {
+        namer->stacks.items[stack].requested = true;
+        frame_id id = model_stack(namer->model, stack).frame;
+        const struct frame *frame = model_frame(namer->model, id);
+        if (!frame->pending || namer->frames.items[id].requested)
+            continue;
+        namer->frames.items[id].requested = true;
+        struct module *module = modules_by_number(namer->modules, frame->pending);
+        if (module->kind == MODULE_JIT)
+            TRY(namer_watch_jit(namer, module));
+        TRY(vector_push(&namer->job.requests, (struct request){module, frame->offset, id}));
+    }
+    return NULL;
+}
+
+/* A JIT may name code late, or put new code at an old address. */
+static void namer_forget_jit_names(struct namer *namer)
+{
+    for (frame_id id = 1; id < namer->frames.count; id++)
+        if (namer->frames.items[id].requested && (model_frame(namer->model, id)->flags & FRAME_JIT))
+            namer->frames.items[id].requested = false;
+    namer->stacks.count = 0;
+}
+
+static struct error *namer_store_names(struct namer *namer, const struct request *request)
+{
+    struct frame_names *names = &namer->frames.items[request->frame];
+    /* Reusing the run keeps memory flat when a JIT's frames are named again. */
+    if (names->count < request->result_count) {
+        names->first = (uint32_t)namer->named_frames.count;
+        TRY(vector_extend_to(&namer->named_frames, names->first + request->result_count));
+    }
+    names->count = request->result_count;
+    for (uint32_t i = 0; i < request->result_count; i++) {
+        const struct named_frame *result =
+            &namer->job.naming.frames.items[request->first_result + i];
+        struct frame frame = *model_frame(namer->model, request->frame);
+        frame.pending = 0;
+        frame.offset = result->offset;
+        frame.line = result->line;
+        frame.flags |= i ? FRAME_INLINED : 0;
+        TRY(model_add_string(namer->model, slice_of(result->name), &frame.name));
+        TRY(model_add_string(namer->model, slice_of(result->file), &frame.file));
+        TRY(model_add_frame(namer->model, &frame, &namer->named_frames.items[names->first + i]));
+    }
+    return NULL;
+}
+
+/* `names` starts as the caller's. */
+static struct error *namer_extend_stack(struct namer *namer, frame_id frame,
+                                        struct stack_names *names)
+{
+    bool pending = model_frame(namer->model, frame)->pending;
+    const frame_id *frames =
+        pending ? &namer->named_frames.items[namer->frames.items[frame].first] : &frame;
+    for (uint32_t i = 0; i < (pending ? namer->frames.items[frame].count : 1); i++) {
+        if (names->named && model_stack(namer->model, names->named).depth == LIMIT_STACK_FRAMES)
+            *names = (struct stack_names){.too_deep = true};
+        names->unnamed_frames += !model_frame(namer->model, frames[i])->name;
+        TRY(model_push_frame(namer->model, &names->named, frames[i]));
+    }
+    names->requested = true;
+    return NULL;
+}
+
+static struct error *namer_name_event(struct namer *namer, struct event *event)
+{
+    stack_id stack = event->stack;
+    namer->path.count = 0;
+    for (; stack && !namer->stacks.items[stack].named;
+         stack = model_stack(namer->model, stack).caller)
+        TRY(vector_push(&namer->path, stack));
+    struct stack_names names = namer->stacks.items[stack];
+    while (namer->path.count) {
+        stack = namer->path.items[--namer->path.count];
+        TRY(namer_extend_stack(namer, model_stack(namer->model, stack).frame, &names));
+        namer->stacks.items[stack] = names;
+    }
+    event->stack = names.named;
+    event->flags |= names.too_deep ? EVENT_TRUNCATED : 0;
+    namer->model->quality.counts[QUALITY_UNNAMED_FRAMES] += names.unnamed_frames;
+    namer->model->quality.counts[QUALITY_TRUNCATED_STACKS] += (event->flags & EVENT_TRUNCATED) != 0;
+    return NULL;
+}
+
+static struct error *namer_conclude_job(struct namer *namer)
+{
+    struct job *job = &namer->job;
+    TRY(TAKE(job->error));
+    VECTOR_EACH(request, &job->requests)
+        TRY(namer_store_names(namer, request));
+    for (size_t i = 0; i < quality_note_count(&job->naming.quality); i++)
+        TRY(quality_note(&namer->model->quality, "%s",
+                         quality_note_at(&job->naming.quality, i).data));
+    VECTOR_EACH(event, &namer->in_job)
+        TRY(namer_name_event(namer, event));
+    if (job->jit_changed)
+        namer_forget_jit_names(namer);
+    job_deinit(job);
+    size_t count = namer->in_job.count;
+    namer->in_job.count = 0;
+    return sink_consume(namer->next, namer->in_job.items, count);
+}
+
+static struct error *namer_begin_job(struct namer *namer)
+{
+    event_list empty = namer->in_job;
+    namer->in_job = namer->waiting;
+    namer->waiting = empty;
+    TRY(vector_extend_to(&namer->frames, interner_end(&namer->model->frames)));
+    TRY(vector_extend_to(&namer->stacks, namer->model->stacks.count + 1));
+    VECTOR_EACH(event, &namer->in_job)
+        TRY(namer_request_stack(namer, event->stack));
+    size_t running = 0;
+    VECTOR_EACH(jit, &namer->jits) {
+        TRY(vector_push(&namer->job.to_refresh, *jit));
+        if (!(*jit)->jit.ended)
+            namer->jits.items[running++] = *jit;
+    }
+    namer->jits.count = running;
+    return namer->job.requests.count || namer->job.to_refresh.count ? namer_start_job(namer)
+                                                                    : namer_conclude_job(namer);
+}
+
+/* Passes on the events of a job that is done, and starts the next. */
+static struct error *namer_advance(struct namer *namer, bool wait)
+{
+    if (namer->job_running) {
+        if (wait ? pthread_join(namer->thread, NULL) : pthread_tryjoin_np(namer->thread, NULL))
+            return NULL;
+        namer->job_running = false;
+        TRY(namer_conclude_job(namer));
+    }
+    return namer->waiting.count ? namer_begin_job(namer) : NULL;
+}
+
+static struct error *namer_consume(struct sink *sink, const struct event *events, size_t count)
+{
+    struct namer *namer = CONTAINER_OF(sink, struct namer, sink);
+    size_t plain = 0;
+    while (!namer->waiting.count && !namer->in_job.count && plain < count && !events[plain].stack &&
+           !(events[plain].flags & EVENT_TRUNCATED))
+        plain++;
+    TRY(sink_consume(namer->next, events, plain));
+    for (size_t i = plain; i < count; i++)
+        TRY(vector_push(&namer->waiting, events[i]));
+    return namer->waiting.count < EVENTS_PER_JOB
+               ? NULL
+               : namer_advance(namer, namer->waiting.count >= MOST_WAITING_EVENTS);
+}
+
+static struct error *namer_flush(struct sink *sink)
+{
+    struct namer *namer = CONTAINER_OF(sink, struct namer, sink);
+    TRY(namer_advance(namer, false));
+    return sink_flush(namer->next);
+}
+
+struct error *namer_drain(struct namer *namer)
+{
+    while (namer->job_running || namer->waiting.count)
+        TRY(namer_advance(namer, true));
+    return NULL;
+}
+
+struct error *namer_prepare_kernel(struct namer *namer)
+{
+    if (namer->job_running)
+        return NULL;
+    TRY(vector_push(&namer->job.to_refresh, modules_kernel(namer->modules)));
+    return namer_start_job(namer);
+}
+
+struct error *namer_create(struct modules *modules, struct sink *next, struct namer **namer)
+{
+    TRY_ALLOC(*namer = malloc(sizeof **namer));
+    **namer = (struct namer){.sink = {namer_consume, namer_flush},
+                             .next = next,
+                             .modules = modules,
+                             .model = modules_model(modules)};
+    return NULL;
+}
+
+struct sink *namer_sink(struct namer *namer)
+{
+    return &namer->sink;
+}
+
+void namer_destroy(struct namer *namer)
+{
+    if (namer->job_running)
+        pthread_join(namer->thread, NULL);
+    job_deinit(&namer->job);
+    vector_deinit(&namer->waiting);
+    vector_deinit(&namer->in_job);
+    vector_deinit(&namer->frames);
+    vector_deinit(&namer->stacks);
+    vector_deinit(&namer->named_frames);
+    vector_deinit(&namer->path);
+    vector_deinit(&namer->jits);
+    free(namer);
+}

@@ -1,0 +1,64 @@
+#include "symbols/symbol_table.h"
+
+#include "base/bounds.h"
+
+struct error *symbol_table_add(struct symbol_table *table, struct symbol symbol, struct slice name)
+{
+    enum { LONGEST_NAME = 4096 };
+    if (table->symbols.count >= LIMIT_SYMBOLS)
+        return NULL; /* the rest stay unnamed, and are counted as such */
+    TRY_ALLOC(symbol.name = arena_copy(&table->names, name.data, MIN(name.size, LONGEST_NAME)));
+    return vector_push(&table->symbols, symbol);
+}
+
+uint32_t symbol_rank(struct slice name, bool is_global)
+{
+    uint32_t underscores = 0;
+    while (underscores < MIN(name.size, 3) && name.data[underscores] == '_')
+        underscores++;
+    return underscores << 17 | (uint32_t)!is_global << 16 | (uint32_t)MIN(name.size, 0xffff);
+}
+
+static int compare_symbols(const void *left_pointer, const void *right_pointer)
+{
+    const struct symbol *left = left_pointer, *right = right_pointer;
+    if (left->start != right->start)
+        return COMPARE(left->start, right->start);
+    if (left->end_is_guess != right->end_is_guess)
+        return left->end_is_guess - right->end_is_guess;
+    return left->rank != right->rank ? COMPARE(left->rank, right->rank)
+                                     : strcmp(left->name, right->name);
+}
+
+void symbol_table_sort(struct symbol_table *table)
+{
+    vector_sort(&table->symbols, compare_symbols);
+    size_t kept = 0;
+    VECTOR_EACH(symbol, &table->symbols) {
+        struct symbol *last = kept ? &table->symbols.items[kept - 1] : NULL;
+        /* A label inside a function is not a function. */
+        if (last && (last->start == symbol->start ||
+                     (symbol->end_is_guess && !last->end_is_guess && symbol->start < last->end)))
+            continue;
+        if (last && last->end_is_guess)
+            last->end = MIN(last->end, symbol->start);
+        table->symbols.items[kept++] = *symbol;
+    }
+    table->symbols.count = kept;
+}
+
+const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t address)
+{
+    enum { MOST_NESTED = 4 };
+    size_t after = vector_count_up_to(&table->symbols, start, address);
+    for (size_t back = 1; back <= MIN(after, MOST_NESTED); back++)
+        if (address < table->symbols.items[after - back].end)
+            return &table->symbols.items[after - back];
+    return NULL;
+}
+
+void symbol_table_deinit(struct symbol_table *table)
+{
+    vector_deinit(&table->symbols);
+    arena_deinit(&table->names);
+}
