@@ -178,9 +178,24 @@ void input_consume(struct input *input, size_t size)
     input->offset += size;
 }
 
+/* Saves a copy, for large reads of a plain file when nothing was peeked. */
+static struct error *input_read_directly(struct input *input, char *buffer, size_t size,
+                                         size_t *got)
+{
+    ssize_t part = input_read_stored(input, buffer + *got, size - *got);
+    input->ended = part <= 0;
+    input->offset += (uint64_t)MAX(part, 0);
+    *got += (size_t)MAX(part, 0);
+    return input_read_status(input);
+}
+
 struct error *input_read(struct input *input, void *buffer, size_t size, size_t *got)
 {
     for (*got = 0; *got < size;) {
+        if (!input->archive && !input->ended && size >= READ_BYTES && !input_ahead(input).size) {
+            TRY(input_read_directly(input, buffer, size, got));
+            continue;
+        }
         struct slice bytes;
         TRY(input_peek(input, 1, &bytes));
         if (!bytes.size)

@@ -1,10 +1,12 @@
 #include "formats/reader.h"
 
 #include "formats/folded.h"
+#include "formats/script.h"
 
 /* The first that recognises an input reads it: formats with a signature come before guesses. */
 static const struct reader *const readers[] = {
     &folded_reader,
+    &script_reader, /* accepts anything */
     NULL,
 };
 

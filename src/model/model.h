@@ -60,6 +60,7 @@ struct profile_info {
 #define PROPERTY_START_NS "start_ns" /* the observed window, on the events' clock */
 #define PROPERTY_END_NS "end_ns"
 #define PROPERTY_START_UNIX_NS "start_unix_ns" /* the wall clock at start_ns */
+#define PROPERTY_TIME_DECIMALS "time_decimals" /* 6 where times are in whole microseconds */
 
 struct property {
     string_id key, value;

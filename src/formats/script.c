@@ -1,0 +1,171 @@
+#include "formats/script.h"
+
+#include "base/clock.h"
+#include "base/utf8.h"
+#include "formats/script/assembly.h"
+#include "formats/script/scan.h"
+
+#include <inttypes.h>
+
+enum {
+    HEAD_BYTES = 4096,
+    MOST_WORD_BYTES = 4 << 20, /* past this a thread forgets its words, which only costs time */
+    GIVE_UP_BYTES = 64 << 20,  /* without anything readable */
+};
+
+#define FLUSH_INTERVAL_NS (200 * NS_PER_MS)
+
+struct script_thread {
+    _Alignas(128) struct tokeniser tokeniser; /* no two threads write to one cache line */
+    struct vocabulary vocabulary;
+};
+
+struct script {
+    struct script_thread threads[CHUNK_MOST_THREADS];
+    struct chunk_handler handler;
+    bool is_pipe, is_cut_off;
+    int64_t next_flush_ns;
+    uint64_t bytes;
+    char head[HEAD_BYTES];
+    size_t head_size;
+    struct assembly assembly;
+};
+
+static const char *resemblance(struct slice head)
+{
+    static const struct {
+        const char *mark;
+        bool at_start;
+        const char *what;
+    } kinds[] = {
+        {"\xff\xfe", true, "UTF-16 text; convert it with `iconv -f UTF-16 -t UTF-8`"},
+        {"\xfe\xff", true, "UTF-16 text; convert it with `iconv -f UTF-16 -t UTF-8`"},
+        {"\177ELF", true, "a program; to observe it, put `--` before its name"},
+        {"BZh", true, "bzip2 data; unpack it with `bzcat`"},
+        {"PK\3\4", true, "a zip archive; unpack it first"},
+        {"ustar", false, "a tar archive; unpack it first"},
+        {"<", true, "XML or HTML, such as a finished flame graph; give the recording behind it"},
+        {"{", true, "JSON; give the recording that it was made from"},
+        {"# tracer:", false, "ftrace output; record with perf, or with perfglass itself"},
+        {"# Overhead", false, "the output of `perf report`; use `perf script`"},
+        {"# Children", false, "the output of `perf report`; use `perf script`"},
+        {"Performance counter stats", false, "the output of `perf stat`, which holds no events"},
+        {" ms): ", false, "the output of `perf trace`; use `perf record` and `perf script`"},
+        {") = ", false, "the output of strace; use `perf record` and `perf script`"},
+    };
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        struct slice mark = slice_of(kinds[i].mark);
+        if (kinds[i].at_start ? slice_starts_with(head, mark) : slice_search(head, mark) != NULL)
+            return kinds[i].what;
+    }
+    if (memchr(head.data, 0, head.size))
+        return "binary data in no format that perfglass reads";
+    if (memchr(head.data, '\r', head.size) && !memchr(head.data, '\n', head.size))
+        return "text whose lines end in CR alone; convert it with `tr '\\r' '\\n'`";
+    return NULL;
+}
+
+static struct error *nothing_readable(const struct script *script)
+{
+    enum { QUOTED_CHARACTERS = 100 };
+    const char *name = input_name(script->assembly.request->input);
+    struct slice head = {script->head, script->head_size}, line = SLICE("");
+    const char *what = resemblance(head);
+    if (what)
+        return error_new("%s has nothing readable: it looks like %s", name, what);
+    while (head.size && (!line.size || line.data[0] == '#'))
+        line = slice_trim(slice_take_until(&head, '\n'));
+    return error_new("%s has nothing readable: it looks like text that begins \"%.*s\", not like "
+                     "the output of `perf script` with its default columns, or folded stacks",
+                     name, SLICE_ARGS(utf8_prefix(line, QUOTED_CHARACTERS)));
+}
+
+static struct error *script_parse(struct chunk_handler *handler, unsigned index, struct slice text)
+{
+    struct script_thread *thread = &CONTAINER_OF(handler, struct script, handler)->threads[index];
+    if (thread->tokeniser.words.bytes > MOST_WORD_BYTES) {
+        tokeniser_deinit(&thread->tokeniser);
+        vocabulary_deinit(&thread->vocabulary);
+    }
+    return tokeniser_read(&thread->tokeniser, text);
+}
+
+static struct error *script_deliver(struct chunk_handler *handler, unsigned index,
+                                    const struct chunk *chunk)
+{
+    struct script *script = CONTAINER_OF(handler, struct script, handler);
+    struct script_thread *thread = &script->threads[index];
+    struct assembly *assembly = &script->assembly;
+    const struct read_request *request = assembly->request;
+    TRY(assembly_add(assembly, &thread->tokeniser, &thread->vocabulary));
+    script->is_cut_off = chunk->lacked_newline;
+    script->bytes += chunk->text.size;
+    if (script->bytes > GIVE_UP_BYTES && !assembly->understood && assembly->unreadable)
+        return nothing_readable(script);
+    /* perf may still be recording at the other end. */
+    if (!script->is_pipe || clock_now_ns() < script->next_flush_ns)
+        return NULL;
+    script->next_flush_ns = clock_now_ns() + FLUSH_INTERVAL_NS;
+    return sink_flush(request->sink);
+}
+
+static struct error *script_conclude(struct script *script)
+{
+    struct assembly *assembly = &script->assembly;
+    const struct read_request *request = assembly->request;
+    struct quality *quality = &request->model->quality;
+    struct error *damage = input_end_status(request->input);
+    bool is_damaged = damage;
+    error_free(damage);
+    TRY(assembly_finish(assembly, is_damaged));
+    if (!assembly->unreadable)
+        return NULL;
+    if (!assembly->understood)
+        return nothing_readable(script);
+    quality->counts[QUALITY_SKIPPED_LINES] += assembly->unreadable;
+    /* Editors drop a last newline too, so that alone says nothing. */
+    quality->incomplete |=
+        script->is_cut_off && assembly->last_unreadable_line + 1 == assembly->line;
+    return quality_note(quality, "%s:%" PRIu64 " is the first line that could not be read",
+                        input_name(request->input), assembly->first_unreadable_line + 1);
+}
+
+static void script_deinit(struct script *script)
+{
+    for (size_t i = 0; i < CHUNK_MOST_THREADS; i++) {
+        tokeniser_deinit(&script->threads[i].tokeniser);
+        vocabulary_deinit(&script->threads[i].vocabulary);
+    }
+    assembly_deinit(&script->assembly);
+}
+
+struct error *script_read(const struct read_request *request, struct chunk_options options)
+{
+    SCOPED(script_deinit)
+    struct script script = {
+        .handler = {script_parse, script_deliver},
+        .assembly.request = request,
+    };
+    uint64_t size = 0;
+    script.is_pipe = input_plain_fd(request->input, &size) < 0 && !size;
+    struct slice head;
+    TRY(input_peek(request->input, HEAD_BYTES, &head));
+    script.head_size = MIN(head.size, HEAD_BYTES);
+    memcpy(script.head, head.data, script.head_size);
+    struct error *error = chunks_read(request->input, options, &script.handler);
+    if (error && !script.bytes && resemblance((struct slice){script.head, script.head_size}))
+        return error_first(nothing_readable(&script), error);
+    return error ? error : script_conclude(&script);
+}
+
+static bool script_recognise(struct slice head)
+{
+    return true;
+}
+
+static struct error *script_read_with_defaults(const struct read_request *request)
+{
+    return script_read(request, (struct chunk_options){0});
+}
+
+const struct reader script_reader = {1, script_recognise, script_read_with_defaults};
