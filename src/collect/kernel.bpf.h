@@ -2,6 +2,8 @@
  * field in the running kernel when it loads a program. */
 #pragma once
 
+#include "collect/pid_namespace.h"
+
 #include <linux/bpf.h>
 #include <linux/types.h>
 #include <stdbool.h>
@@ -93,7 +95,6 @@ struct task_struct {
     struct task_struct *group_leader, *real_parent;
     struct mm_struct *mm;
     struct files_struct *files;
-    struct fs_struct *fs;
     struct css_set *cgroups;
     struct thread_struct thread;
 };
@@ -120,9 +121,6 @@ static __always_inline __u32 task_tid_in(struct task_struct *task, __u32 pid_nam
     }
     return 0;
 }
-
-/* The inode number of the first pid namespace, whose ids are the kernel's own. */
-#define ROOT_PID_NAMESPACE 0xeffffffcU
 
 /* The ids that user space sees. `pid_namespace` comes from bpf_own_pid_namespace(). */
 static __always_inline void task_ids_in(struct task_struct *task, __u32 pid_namespace, __u32 *pid,

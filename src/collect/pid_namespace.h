@@ -1,0 +1,4 @@
+#pragma once
+
+/* The inode number of the first pid namespace, whose ids are the kernel's own. */
+#define ROOT_PID_NAMESPACE 0xeffffffcU

@@ -1,0 +1,56 @@
+/* The user-space side of tracer_stack.bpf.h. */
+#include "collect/tracer_decode.h"
+
+#include <stdio.h>
+
+_Static_assert((int)TRACER_REGISTER_WORDS == (int)PT_REGS_WORDS, "the record holds a pt_regs");
+
+DEFINE_OWNED(FILE, fclose)
+
+void tracer_find_scheduler(struct tracer_decoder *decoder)
+{
+    OWNED(fclose) FILE *symbols = fopen("/proc/kallsyms", "re");
+    char line[640];
+    while (symbols && !decoder->scheduler_end && fgets(line, sizeof line, symbols)) {
+        struct slice text = slice_of(line);
+        uint64_t address = 0;
+        if (!slice_take_number(&text, 16, &address))
+            break;
+        if (slice_ends_with(text, SLICE(" __sched_text_start\n")))
+            decoder->scheduler_start = address;
+        else if (slice_ends_with(text, SLICE(" __sched_text_end\n")))
+            decoder->scheduler_end = address;
+    }
+}
+
+/* The stack of a switch begins with our own program, and the tracepoint's code that called it. */
+static size_t count_own_frames(const struct tracer_decoder *decoder,
+                               const struct stack_record *record)
+{
+    for (size_t i = 0; record->event.type == EVENT_SWITCH && i < record->kernel_count; i++)
+        if (record->kernel[i] >= decoder->scheduler_start &&
+            record->kernel[i] < decoder->scheduler_end)
+            return i;
+    return 0;
+}
+
+struct error *tracer_decode_stack(struct tracer_decoder *decoder, const struct stack_record *record,
+                                  size_t size, struct event *event)
+{
+    size_t own_frames = count_own_frames(decoder, record);
+    struct stack_input input = {
+        .pid = event->pid,
+        .tid = event->tid,
+        .kernel = record->kernel + own_frames,
+        .kernel_count = record->kernel_count - own_frames,
+        .has_registers = size >= offsetof(struct stack_record, user),
+    };
+    if (input.has_registers) {
+        arch_registers_from_pt_regs(arch_of_host(), record->registers, &input.registers);
+        input.stack_bytes = (struct slice){record->user, record->user_bytes};
+    }
+    TRY(stacks_build(decoder->collector->collection->stacks, &input, event));
+    if (record->kernel_count == TRACER_KERNEL_FRAMES)
+        event->flags |= EVENT_TRUNCATED;
+    return NULL;
+}

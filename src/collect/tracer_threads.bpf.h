@@ -1,0 +1,182 @@
+/* The tracer's core: which threads belong to the target, and the ring that records leave by. */
+#pragma once
+
+#include "collect/kernel.bpf.h"
+#include "collect/tracer_records.h"
+
+const volatile struct tracer_settings settings SEC(".rodata.settings");
+struct tracer_state state SEC(".data.state");
+
+struct traced_thread {
+    __u64 call_start_ns; /* 0 outside a wanted call */
+    __u64 file;          /* at the call's start: the file's address, or its key if it is closed */
+    __u64 left_cpu_ns;
+    __u32 pid, tid; /* kept, since an exiting task loses them before its last switch */
+    __u32 call_number;
+    __s32 fd;
+    bool is_held; /* launched, and not yet past its exec */
+};
+
+/* By the task's address. Not task storage, whose lookups fail on Linux 6.1 whenever they interrupt
+ * another. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, 1 << 17);
+    __type(key, __u64);
+    __type(value, struct traced_thread);
+} threads SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} ring SEC(".maps");
+
+enum { CGROUP_DEPTH_LIMIT = 32 };
+
+static __always_inline void count_loss(__u64 time_ns)
+{
+    if (!state.first_loss_ns)
+        state.first_loss_ns = time_ns;
+    state.last_loss_ns = time_ns;
+    __sync_fetch_and_add(&state.lost, 1);
+}
+
+static __always_inline void submit(struct tracer_record *record)
+{
+    if (bpf_ringbuf_output(&ring, record, sizeof *record, BPF_RB_NO_WAKEUP))
+        count_loss(record->time_ns);
+}
+
+static __always_inline bool task_in_cgroup(struct task_struct *task)
+{
+    struct cgroup *group = task->cgroups->dfl_cgrp;
+    for (int depth = 0; depth < CGROUP_DEPTH_LIMIT && group; depth++) {
+        if (group->kn->id == settings.cgroup_id)
+            return true;
+        /* The root's parent is NULL, and a fault gives 0. */
+        group = group->self.parent->cgroup;
+    }
+    return false;
+}
+
+static __always_inline void name_task(struct task_name *name, struct task_struct *task,
+                                      const struct traced_thread *thread)
+{
+    if (thread) {
+        name->pid = thread->pid;
+        name->tid = thread->tid;
+    } else {
+        task_ids_in(task, settings.pid_namespace, &name->pid, &name->tid);
+    }
+    bpf_core_read(name->comm, sizeof name->comm, &task->comm);
+}
+
+/* `thread` is NULL for a bystander. */
+static __always_inline void record_init(struct tracer_record *record, enum event_type type,
+                                        __u64 time_ns, struct task_struct *task,
+                                        const struct traced_thread *thread)
+{
+    *record = (struct tracer_record){.time_ns = time_ns,
+                                     .type = type,
+                                     .flags = thread ? 0 : EVENT_BYSTANDER,
+                                     .cpu = bpf_get_smp_processor_id()};
+    name_task(&record->task, task, thread);
+}
+
+static __noinline int report_thread(struct task_struct *task, const struct traced_thread *thread,
+                                    enum thread_state now, bool is_new)
+{
+    if (settings.switches != SWITCHES_ALL || !state.observing)
+        return 0;
+    struct tracer_record record;
+    record_init(&record, EVENT_THREAD, bpf_ktime_get_ns(), task, thread);
+    record.state = now;
+    record.is_new = is_new;
+    submit(&record);
+    return 0;
+}
+
+static __always_inline struct traced_thread *thread_lookup(struct task_struct *task)
+{
+    __u64 key = (__u64)task;
+    return bpf_map_lookup_elem(&threads, &key);
+}
+
+static __always_inline void thread_forget(struct task_struct *task)
+{
+    __u64 key = (__u64)task;
+    bpf_map_delete_elem(&threads, &key);
+}
+
+/* NULL for a task outside our pid namespace, which could not be named. */
+static __noinline struct traced_thread *thread_add(struct task_struct *task)
+{
+    __u64 key = (__u64)task;
+    struct traced_thread fresh = {0};
+    task_ids_in(task, settings.pid_namespace, &fresh.pid, &fresh.tid);
+    if (!fresh.tid)
+        return NULL;
+    bpf_map_update_elem(&threads, &key, &fresh, BPF_NOEXIST);
+    struct traced_thread *thread = thread_lookup(task);
+    if (!thread)
+        __sync_fetch_and_add(&state.untracked_threads, 1);
+    return thread;
+}
+
+/* NULL for a bystander. */
+static __always_inline struct traced_thread *thread_find(struct task_struct *task)
+{
+    struct traced_thread *thread = thread_lookup(task);
+    return thread && !thread->is_held ? thread : NULL;
+}
+
+/* As thread_find(), for the running task, which may have been moved into or out of the cgroup. */
+static __always_inline struct traced_thread *thread_of_current(struct task_struct *task)
+{
+    struct traced_thread *thread = thread_find(task);
+    if (settings.scope != SCOPE_CGROUP || task_in_cgroup(task) == !!thread)
+        return thread;
+    if (thread) {
+        report_thread(task, thread, THREAD_DEAD, false);
+        thread_forget(task);
+        return NULL;
+    }
+    if ((thread = thread_add(task)))
+        report_thread(task, thread, THREAD_RUNNING, true);
+    return thread;
+}
+
+SEC("tp_btf/sched_process_free")
+int BPF_PROG(task_freed, struct task_struct *task)
+{
+    thread_forget(task);
+    return 0;
+}
+
+SEC("tp_btf/task_newtask")
+int BPF_PROG(task_born, struct task_struct *task)
+{
+    thread_forget(task);
+    bool belongs = settings.scope == SCOPE_MACHINE ||
+                   (settings.scope == SCOPE_CGROUP ? task_in_cgroup(task)
+                                                   : !!thread_find(bpf_get_current_task_btf()));
+    struct traced_thread *thread = belongs ? thread_add(task) : NULL;
+    if (thread)
+        report_thread(task, thread, THREAD_RUNNABLE, true);
+    return 0;
+}
+
+/* A thread that is not the leader takes the leader's id here. */
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(task_executed, struct task_struct *task)
+{
+    struct traced_thread *thread = thread_lookup(task);
+    if (!thread || (!thread->is_held && thread->tid == thread->pid))
+        return 0;
+    if (!thread->is_held)
+        report_thread(task, thread, THREAD_DEAD, false);
+    thread->is_held = false;
+    thread->tid = thread->pid;
+    report_thread(task, thread, THREAD_RUNNING, true);
+    return 0;
+}
