@@ -1,10 +1,14 @@
 #include "formats/reader.h"
 
 #include "formats/folded.h"
+#include "formats/pprof.h"
+#include "formats/rbperf.h"
 #include "formats/script.h"
 
 /* The first that recognises an input reads it: formats with a signature come before guesses. */
 static const struct reader *const readers[] = {
+    &rbperf_reader,
+    &pprof_reader,
     &folded_reader,
     &script_reader, /* accepts anything */
     NULL,

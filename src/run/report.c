@@ -1,6 +1,10 @@
 #include "run/report.h"
 
-#include "formats/exporter.h"
+#include "analyze/pairing.h"
+#include "formats/perfetto.h"
+#include "formats/pprof.h"
+#include "formats/rbperf.h"
+#include "formats/speedscope.h"
 #include "render/flame.h"
 #include "render/folded.h"
 #include "render/profile.h"
@@ -14,6 +18,8 @@ struct report {
     struct writer *out;
     struct filter *filter;
     struct sink *target; /* what the filter feeds */
+    struct pairing pairing;
+    struct sink *entry; /* what the sources feed */
     struct profile profile;
     struct sample_printer printer;
 };
@@ -24,6 +30,7 @@ struct report_format {
     /* Otherwise: `open` replaces the profile as the target, and `write` runs at the end. */
     struct error *(*open)(struct report *report);
     struct error *(*write)(struct report *report);
+    bool shows_calls; /* and the other events that are not samples */
 };
 
 static struct error *report_build_tree(const struct report *report, profile_id event, bool inverted,
@@ -132,9 +139,17 @@ static struct error *open_stacks(struct report *report)
 }
 
 static const struct report_format formats[] = {
-    {"text", .write = write_text},   {"tree", .write = write_tree},
-    {"stacks", .open = open_stacks}, {"folded", .write = write_folded},
-    {"svg", .write = write_svg},     {"json", .write = write_json},
+    {"text", .write = write_text},
+    {"tree", .write = write_tree},
+    {"stacks", .open = open_stacks},
+    {"folded", .write = write_folded},
+    {"svg", .write = write_svg},
+    {"json", .write = write_json},
+    {"pprof", &pprof_exporter},
+    {"speedscope", &speedscope_exporter},
+    {"perfetto", &perfetto_exporter, .shows_calls = true},
+    {"rbperf-compact", &rbperf_compact_exporter},
+    {"rbperf-streaming", &rbperf_streaming_exporter},
 };
 
 static struct error *report_open(struct report *report)
@@ -147,7 +162,11 @@ static struct error *report_open(struct report *report)
         TRY(format->open(report));
     else
         report->target = &report->profile.sink;
-    return filter_create(&report->options.filter, report->model, report->target, &report->filter);
+    TRY(filter_create(&report->options.filter, report->model, report->target, &report->filter));
+    report->entry = filter_sink(report->filter);
+    if (format->shows_calls)
+        report->entry = pairing_init(&report->pairing, report->model, report->entry);
+    return NULL;
 }
 
 struct error *report_create(struct slice format, const struct report_options *options,
@@ -167,7 +186,7 @@ struct error *report_create(struct slice format, const struct report_options *op
 
 struct sink *report_sink(struct report *report)
 {
-    return filter_sink(report->filter);
+    return report->entry;
 }
 
 struct error *report_write(struct report *report)
@@ -182,11 +201,17 @@ bool report_is_binary(const struct report *report)
     return report->format->exporter && report->format->exporter->binary;
 }
 
+bool report_shows_calls(const struct report *report)
+{
+    return report->format->shows_calls;
+}
+
 void report_destroy(struct report *report)
 {
     if (!report)
         return;
     filter_destroy(report->filter);
+    pairing_deinit(&report->pairing);
     if (report->format->exporter && report->target)
         report->format->exporter->destroy(report->target);
     profile_deinit(&report->profile);

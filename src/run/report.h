@@ -12,9 +12,12 @@
 #include "base/writer.h"
 
 /* Each has a row in report.c. */
-#define REPORT_FORMATS "text|tree|stacks|folded|svg|json"
+#define REPORT_FORMATS \
+    "text|tree|stacks|folded|svg|json|pprof|speedscope|perfetto|rbperf-compact|rbperf-streaming"
 /* File name endings that differ from the format's name, for output_format(). */
-#define REPORT_EXTENSIONS "collapsed=folded"
+#define REPORT_EXTENSIONS                                                                      \
+    "collapsed=folded|pb.gz=pprof|pprof.gz=pprof|speedscope.json=speedscope|pftrace=perfetto|" \
+    "perfetto-trace=perfetto|rbperf=rbperf-compact"
 
 /* Zeroed is the plain report. The texts are borrowed. */
 struct report_options {
@@ -36,5 +39,7 @@ struct sink *report_sink(struct report *report);
 MUST_CHECK struct error *report_write(struct report *report);
 /* Whether the output is unfit for a terminal. */
 bool report_is_binary(const struct report *report);
+/* Whether it has a use for calls, block requests and scheduling, besides samples. */
+bool report_shows_calls(const struct report *report);
 void report_destroy(struct report *report);
 DEFINE_OWNED(struct report, report_destroy)

@@ -1,0 +1,16 @@
+/* pprof profiles. A profile of ours is two of pprof's value columns: its count of samples, named
+ * "samples" or "EVENT_samples", and then its weight. */
+#pragma once
+
+#include "formats/exporter.h"
+#include "formats/reader.h"
+
+/* Starts the comments, each `KEY=VALUE`, that hold what pprof has no field for. */
+#define PPROF_COMMENT_PREFIX "perfglass "
+/* Servers know CPU time only as the column "cpu"; this key gives the event's own name. */
+#define PPROF_KEY_CPU_EVENT "cpu_event"
+#define PPROF_KEY_INCOMPLETE "incomplete"
+#define PPROF_KEY_NOTE "note"
+
+extern const struct reader pprof_reader;
+extern const struct exporter pprof_exporter;
