@@ -135,13 +135,30 @@ struct thread_event {
     uint32_t is_new; /* 1 if it was no part of the target before */
 };
 
-/* One counter over the interval that ends at the event's time. */
+enum counter_status {
+    COUNTER_COUNTED,
+    COUNTER_NOT_COUNTED, /* it never got a turn on the hardware */
+    COUNTER_NOT_SUPPORTED,
+    COUNTER_NOT_PERMITTED,
+    COUNTER_STATUS_END
+};
+
+enum counter_flag {
+    COUNTER_PERIODIC = 1 << 0,   /* one of a series of intervals, not the whole run */
+    COUNTER_ENDS_ROUND = 1 << 1, /* the last of the counters that were read together */
+    COUNTER_OF_SOCKET = 1 << 2,  /* the event's `cpu` is a socket's id */
+};
+
+/* One counter over the interval that ends at the event's time, on the event's CPU if it has one.
+ * Counts of one name and group add up. */
 struct counter_event {
-    double value; /* already scaled for multiplexing */
-    int64_t interval_ns;
+    double value;        /* already scaled for multiplexing */
+    int64_t interval_ns; /* 0 if unknown */
     uint64_t enabled_ns, running_ns;
     string_id name, unit;
     uint32_t status;
+    uint32_t group; /* the counters of one group ran at the same times */
+    uint32_t flags;
 };
 
 struct event {
