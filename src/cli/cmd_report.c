@@ -54,6 +54,7 @@ static struct error *report_run(void *any_settings, struct invocation *invocatio
     TRY(report_create(format, &settings->report, &inputs.model, &output.writer, &report));
     if (report_is_binary(report) && isatty(output.writer.fd))
         return error_usage("%.*s is a binary format: name a file with -o", SLICE_ARGS(format));
+    settings->read.samples_only = !report_shows_calls(report);
     TRY(inputs_read(&inputs, &invocation->files, &settings->read, report_sink(report)));
     TRY(report_write(report));
     TRY(output_commit(&output));

@@ -1,12 +1,14 @@
 #include "formats/reader.h"
 
 #include "formats/folded.h"
+#include "formats/perf_data.h"
 #include "formats/pprof.h"
 #include "formats/rbperf.h"
 #include "formats/script.h"
 
 /* The first that recognises an input reads it: formats with a signature come before guesses. */
 static const struct reader *const readers[] = {
+    &perf_data_reader,
     &rbperf_reader,
     &pprof_reader,
     &folded_reader,

@@ -10,6 +10,7 @@ struct read_options {
     const char *symfs;    /* a root folder for the binaries that a perf.data names */
     const char *kallsyms; /* the kernel symbols of the machine that wrote it */
     struct progress *progress;
+    bool samples_only; /* the sink wants no other events: every tracepoint then gives samples */
 };
 
 struct read_request {

@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/utsname.h>
 
 #define RECORDED_KERNEL_PATH "[kernel.kallsyms]"
 
@@ -120,6 +121,17 @@ struct error *modules_expect_build_id(struct modules *modules, const char *path,
     TRY_ALLOC(expected);
     *expected = *build_id;
     return NULL;
+}
+
+struct error *modules_expect_host(struct modules *modules, const char *hostname,
+                                  const char *release)
+{
+    struct utsname here;
+    if (modules->kernel->build_id.size || modules->options.kallsyms || uname(&here) ||
+        strcmp(here.nodename, hostname) != 0 || strcmp(here.release, release) != 0)
+        return NULL;
+    struct build_id running = running_kernel_build_id();
+    return modules_expect_kernel(modules, &running);
 }
 
 struct error *modules_anchor_kernel(struct modules *modules, const char *symbol, uint64_t address)

@@ -1,0 +1,6 @@
+/* The files and pipes of `perf record`. */
+#pragma once
+
+#include "formats/reader.h"
+
+extern const struct reader perf_data_reader;
