@@ -55,7 +55,7 @@ static struct error *output_open_beside(struct output *output, const char *path,
     return NULL;
 }
 
-struct error *output_open(struct output *output, const char *path)
+static struct error *output_open_as(struct output *output, const char *path, bool is_private)
 {
     *output = (struct output){.writer = writer_to_fd(STDOUT_FILENO, "standard output")};
     if (!path || !strcmp(path, "-") || !strcmp(path, "/dev/stdout"))
@@ -69,16 +69,37 @@ struct error *output_open(struct output *output, const char *path)
         if (fd < 0)
             return error_system(errno, "cannot write %s", path);
     } else {
-        TRY(output_open_beside(output, path, exists ? status.st_mode & 0777 : 0666, &fd));
+        mode_t usual = exists ? status.st_mode & 0777 : 0666;
+        output->keeps_old = is_private && exists;
+        TRY(output_open_beside(output, path, is_private ? 0600 : usual, &fd));
     }
     output->writer = writer_to_fd(fd, output->path);
     output->owns_fd = true;
     return NULL;
 }
 
+struct error *output_open(struct output *output, const char *path)
+{
+    return output_open_as(output, path, false);
+}
+
+struct error *output_open_private(struct output *output, const char *path)
+{
+    return output_open_as(output, path, true);
+}
+
+static struct error *keep_as_old(const char *path)
+{
+    char old[PATH_MAX + sizeof ".old"];
+    snprintf(old, sizeof old, "%s.old", path);
+    return rename(path, old) < 0 ? error_system(errno, "cannot keep %s as %s", path, old) : NULL;
+}
+
 struct error *output_commit(struct output *output)
 {
     TRY(writer_flush(&output->writer));
+    if (output->temporary_path && output->keeps_old)
+        TRY(keep_as_old(output->path));
     if (output->temporary_path && rename(output->temporary_path, output->path) < 0)
         return error_system(errno, "cannot write %s", output->path);
     free(TAKE(output->temporary_path));

@@ -14,10 +14,14 @@ struct output {
     struct writer writer;
     char *path, *temporary_path;
     bool owns_fd;
+    bool keeps_old; /* output_commit() renames an existing file to NAME.old */
 };
 
 /* NULL or "-" is standard output. A zeroed output may be passed to output_deinit(). */
 MUST_CHECK struct error *output_open(struct output *output, const char *path);
+/* For recordings: only the owner can read the file, and an older one is kept. */
+MUST_CHECK struct error *output_open_private(struct output *output, const char *path);
+/* The descriptor stays open, so a file that streams can take its name early. */
 MUST_CHECK struct error *output_commit(struct output *output);
 /* Discards a file that was not committed. */
 void output_deinit(struct output *output);

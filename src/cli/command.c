@@ -37,7 +37,12 @@ int choice_index(const char *choices, const char *word)
 static struct error *parse_integer(const struct option_spec *spec, const char *text, int64_t *value)
 {
     uint64_t number = 0, maximum = spec->maximum ? (uint64_t)spec->maximum : INT64_MAX;
-    if (slice_to_number(slice_of(text), 10, &number) && number >= (uint64_t)spec->minimum &&
+    struct slice rest = slice_of(text);
+    bool valid = slice_take_number(&rest, 10, &number);
+    int unit = spec->kind == OPTION_BYTES ? choice_index("k|K|KB|KiB|m|M|MB|MiB", rest.data) : -1;
+    if (unit >= 0)
+        valid &= !__builtin_mul_overflow(number, 1024U << unit / 4 * 10, &number);
+    if (valid && (unit >= 0 || !rest.size) && number >= (uint64_t)spec->minimum &&
         number <= maximum) {
         *value = (int64_t)number;
         return NULL;
@@ -80,6 +85,7 @@ static struct error *option_apply(const struct bound_option *option, const char 
     case OPTION_TEXTS:
         return vector_push((text_list *)option->field, text);
     case OPTION_INTEGER:
+    case OPTION_BYTES:
         return parse_integer(spec, text, option->field);
     case OPTION_REAL:
         return parse_real(text, option->field)

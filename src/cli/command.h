@@ -13,6 +13,7 @@ enum option_kind {
     OPTION_PATH,         /* const char *; completes as a file name */
     OPTION_TEXTS,        /* text_list; repeatable */
     OPTION_INTEGER,      /* int64_t, from `minimum` to `maximum` (0 is no maximum) */
+    OPTION_BYTES,        /* as OPTION_INTEGER, and may end in K or M */
     OPTION_REAL,         /* double, not negative */
     OPTION_DURATION,     /* int64_t nanoseconds */
     OPTION_MILLISECONDS, /* int64_t nanoseconds, typed as milliseconds or with a unit */

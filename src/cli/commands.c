@@ -1,9 +1,11 @@
 #include "cli/command.h"
 
+extern const struct command record_command;
 extern const struct command report_command;
 
 /* In the order of the help. */
 const struct command *const commands[] = {
+    &record_command,
     &report_command,
     NULL,
 };

@@ -54,6 +54,8 @@ struct collector {
     bool needs_stacks;
     /* The longest wait between two drains; 0 for the default, 50 ms. Read before every wait. */
     int64_t drain_period_ns;
+    /* If set, collector_emit() hands the events to this sink instead of the session. */
+    struct sink *divert;
     /* Set by the session before prepare(). */
     struct collection *collection;
     uint16_t index;
@@ -66,8 +68,14 @@ MUST_CHECK struct error *collector_watch_fd(struct collector *collector, int fd)
  * is counted as one lost event. */
 struct raw_record *collector_queue(struct collector *collector, int64_t time_ns, size_t size);
 
+/* For a source that can leave records in its ring, where the kernel counts what it then drops. */
+bool collector_queue_is_full(const struct collector *collector);
+
 /* On the decode thread. Sets the event's input. */
 MUST_CHECK struct error *collector_emit(struct collector *collector, const struct event *event);
 /* Counts lost events in the quality, and emits EVENT_LOSS. */
 MUST_CHECK struct error *collector_lose(struct collector *collector, int64_t time_ns,
                                         uint64_t count);
+
+/* Passes the emitted events on to the sink. */
+MUST_CHECK struct error *collection_deliver(struct collection *collection);

@@ -13,6 +13,8 @@ struct perf_set_options {
     size_t ring_bytes;    /* wanted per CPU; a locked-memory limit may give less */
     uint16_t tag;         /* of its raw records */
     int bpf_program_fd;   /* attached to each event as soon as it is open; 0 for none */
+    /* Its records describe tasks, and are no events: a loss makes us rescan instead of count. */
+    bool describes_tasks;
 };
 
 struct perf_set;
@@ -36,3 +38,5 @@ MUST_CHECK struct error *perf_set_decode(struct perf_set *set, const struct raw_
                                          struct perf_sample *sample, bool *wanted);
 /* In finish(). Counts what the kernel dropped and had no room left to report. */
 MUST_CHECK struct error *perf_set_finish(struct perf_set *set);
+/* After perf_set_finish(): what the kernel counted, sampled or not; 0 if that is not known. */
+uint64_t perf_set_counted(const struct perf_set *set);

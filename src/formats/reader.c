@@ -1,5 +1,6 @@
 #include "formats/reader.h"
 
+#include "formats/capture.h"
 #include "formats/folded.h"
 #include "formats/perf_data.h"
 #include "formats/pprof.h"
@@ -8,6 +9,7 @@
 
 /* The first that recognises an input reads it: formats with a signature come before guesses. */
 static const struct reader *const readers[] = {
+    &capture_reader,
     &perf_data_reader,
     &rbperf_reader,
     &pprof_reader,

@@ -15,6 +15,8 @@ struct target_spec {
 };
 
 bool target_spec_is_set(const struct target_spec *spec);
+/* A few words, for titles. */
+void target_spec_describe(const struct target_spec *spec, struct writer *out);
 
 enum target_kind {
     TARGET_PROCESSES, /* `pids`, with every thread and descendant, present and future */
@@ -46,5 +48,6 @@ struct target_thread {
 
 typedef VECTOR(struct target_thread) thread_list;
 
-/* Replaces `threads` with those that belong to the target now, grouped by process. */
+/* Replaces `threads` with those that belong to the target now, grouped by process. For a launched
+ * command, that is the held process. */
 MUST_CHECK struct error *target_list_threads(const struct target *target, thread_list *threads);

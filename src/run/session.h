@@ -33,7 +33,11 @@ struct session_progress session_progress(struct session *session);
 /* Starts a named phase now. Any thread may call it. */
 MUST_CHECK struct error *session_mark_phase(struct session *session, const char *name);
 
-/* Delivers all that is queued, but does not finish the sink. Ends a command that still runs. */
+/* Delivers all that is queued, but does not finish the sink. Gives what failed, if anything did. */
+MUST_CHECK struct error *session_stop_collecting(struct session *session);
+/* True once there is no command that still runs. Returns early on a signal. */
+bool session_wait_for_command(struct session *session, int timeout_ms);
+/* Stops collecting, and ends a command that still runs. */
 MUST_CHECK struct error *session_stop(struct session *session);
 
 /* After session_stop(): the command's, as a shell reports it; 0 if there was none or we ended it.

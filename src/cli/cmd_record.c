@@ -1,0 +1,185 @@
+#include "base/clock.h"
+#include "base/file.h"
+#include "cli/collect.h"
+#include "cli/console.h"
+#include "collect/sampler.h"
+#include "render/units.h"
+#include "run/report.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+struct record_settings {
+    struct collect_options collect;
+    struct sampler_options sampler;
+    text_list events;
+    int64_t top;
+};
+
+#define FIELD(name) offsetof(struct record_settings, name)
+
+static const struct option_spec sampling_options[] = {
+    {"event", 'e', OPTION_TEXTS, FIELD(events), "EVENT",
+     "What to sample, in perf's spelling; repeatable (default: cycles, or cpu-clock where there is "
+     "no PMU)."},
+    {"frequency", 'F', OPTION_INTEGER, FIELD(sampler.frequency_hz), "HZ",
+     "Samples a second for each busy thread (default: 999).", 1},
+    {"period", 'c', OPTION_INTEGER, FIELD(sampler.period), "N", "Sample every Nth event instead.",
+     1},
+    {"call-graph", 0, OPTION_CHOICE, FIELD(sampler.call_graph), "dwarf|fp",
+     "Unwind with the binaries' tables (default), or follow frame pointers."},
+    {"stack-size", 0, OPTION_BYTES, FIELD(sampler.stack_bytes), "BYTES",
+     "How much of each stack to copy for unwinding (default: 32K; at most 64K).", 8, 65536},
+    {0},
+};
+
+static const struct option_spec output_options[] = {
+    {"output", 'o', OPTION_PATH, FIELD(collect.save), "FILE",
+     "The capture (default: perfglass-TIMESTAMP.glass). The flame graph goes beside it, and an "
+     "existing capture is kept as FILE.old."},
+    {"top", 0, OPTION_INTEGER, FIELD(top), "N",
+     "Print this many functions; 0 is all (default: 15)."},
+    {0},
+};
+
+/* Counts the samples on their way to the two reports. */
+struct record_results {
+    struct sink sink;
+    struct model model;
+    struct writer picture_path;
+    struct output table_output, picture_output;
+    struct report *table, *picture; /* NULL while the capture is no regular file */
+    int64_t samples;
+};
+
+static void results_deinit(struct record_results *results)
+{
+    report_destroy_owned(&results->table);
+    report_destroy_owned(&results->picture);
+    output_deinit(&results->table_output);
+    output_deinit(&results->picture_output);
+    writer_deinit(&results->picture_path);
+    model_deinit(&results->model);
+}
+
+static struct error *results_consume(struct sink *sink, const struct event *events, size_t count)
+{
+    struct record_results *results = CONTAINER_OF(sink, struct record_results, sink);
+    for (size_t i = 0; i < count; i++)
+        results->samples += events[i].type == EVENT_SAMPLE ? (int64_t)events[i].sample.count : 0;
+    if (results->table)
+        TRY(sink_consume(report_sink(results->table), events, count));
+    return results->picture ? sink_consume(report_sink(results->picture), events, count) : NULL;
+}
+
+static struct error *results_open(struct record_results *results,
+                                  const struct record_settings *settings)
+{
+    const char *capture = settings->collect.save;
+    if (!strcmp(capture, "-"))
+        return NULL;
+    TRY(output_open(&results->table_output, NULL));
+    TRY(report_create(SLICE("text"), &(struct report_options){.top = settings->top},
+                      &results->model, &results->table_output.writer, &results->table));
+    struct stat status;
+    if (stat(capture, &status) == 0 && !S_ISREG(status.st_mode))
+        return NULL;
+
+    struct slice stem = slice_of(capture);
+    if (slice_ends_with(stem, SLICE(".svg")))
+        return error_usage("-o names the capture, as in NAME.glass; the flame graph is written "
+                           "beside it as NAME.svg");
+    if (slice_ends_with(stem, SLICE(".glass")))
+        stem.size -= strlen(".glass");
+    writer_format(&results->picture_path, "%.*s.svg", SLICE_ARGS(stem));
+    TRY(writer_status(&results->picture_path));
+    return report_create(SLICE("svg"), &(struct report_options){0}, &results->model,
+                         &results->picture_output.writer, &results->picture);
+}
+
+static struct error *write_report(struct report *report, struct output *output)
+{
+    TRY(sink_finish(report_sink(report)));
+    TRY(report_write(report));
+    return output_commit(output);
+}
+
+static struct error *results_write(struct record_results *results, const char *capture)
+{
+    const char *picture = writer_contents(&results->picture_path).data;
+    if (results->picture) {
+        TRY(output_open(&results->picture_output, picture));
+        TRY(write_report(results->picture, &results->picture_output));
+    }
+    if (results->table)
+        TRY(write_report(results->table, &results->table_output));
+    char lead[64];
+    snprintf(lead, sizeof lead, "%s sample%s", format_count(results->samples).text,
+             results->samples == 1 ? "" : "s");
+    console_summary(&results->model.quality, lead,
+                    1U << QUALITY_LOST | 1U << QUALITY_THROTTLED | 1U << QUALITY_TRUNCATED_STACKS |
+                        1U << QUALITY_UNNAMED_FRAMES);
+    if (results->picture)
+        console_say("wrote the capture %s and the flame graph %s", capture, picture);
+    return NULL;
+}
+
+static struct error *add_collectors(struct session *session, struct record_settings *settings)
+{
+    struct collector *sampler = NULL;
+    settings->sampler.events = settings->events.items;
+    settings->sampler.event_count = settings->events.count;
+    TRY(sampler_create(&settings->sampler, &sampler));
+    return session_add(session, sampler);
+}
+
+static struct error *record_run(void *any_settings, struct invocation *invocation)
+{
+    struct record_settings *settings = any_settings;
+    if (invocation->files.count)
+        return error_usage("put -- before the command: perfglass record -- %s",
+                           invocation->files.items[0]);
+    char default_path[64];
+    snprintf(default_path, sizeof default_path, "perfglass-%s.glass", clock_timestamp().text);
+    if (!settings->collect.save)
+        settings->collect.save = default_path;
+    bool has_target = false;
+    TRY(collect_is_wanted(&settings->collect, invocation, &has_target));
+
+    SCOPED(results_deinit)
+    struct record_results results = {.sink = {results_consume}, .picture_path = writer_to_memory()};
+    OWNED(session_destroy) struct session *session = NULL;
+    TRY(results_open(&results, settings));
+    TRY(session_create(&session));
+    TRY(add_collectors(session, settings));
+    TRY(collect_run(session, &settings->collect, invocation, "sample", &results.model,
+                    &results.sink));
+    return results_write(&results, settings->collect.save);
+}
+
+const struct command record_command = {
+    .name = "record",
+    .summary = "Find where the time goes: top functions, a capture and a flame graph",
+    .usage = "[OPTIONS] -- COMMAND [ARGUMENTS]\n[OPTIONS] -p PID | --name REGEX | --port N | "
+             "--cgroup PATH | -a [-- COMMAND]",
+    .description = "Samples the target's stacks, prints its top functions, and writes a capture "
+                   "with a flame graph beside it. The capture holds all names, so 'perfglass "
+                   "report' reads it on any machine.\n"
+                   "A command beside another target only sets how long to record. A command's exit "
+                   "status is passed on.",
+    .examples = "perfglass record -- ./server --port 7000\n"
+                "perfglass record -p 1234 --duration 10s -o server.glass\n"
+                "perfglass record --port 6379 -- redis-benchmark -q\n"
+                "perfglass record -e page-faults -c 100 -- make",
+    .groups =
+        (const struct option_group[]){
+            {"Target", target_option_specs, FIELD(collect)},
+            {"Sampling", sampling_options},
+            {"Output", output_options},
+            {0},
+        },
+    .collects = true,
+    .defaults = &(const struct record_settings){.top = 15},
+    .settings_size = sizeof(struct record_settings),
+    .run = record_run,
+};

@@ -1,0 +1,56 @@
+#include "collect/collector.h"
+
+#include "collect/record_queue.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+
+enum { EVENTS_PER_BATCH = 1024 };
+
+struct error *collector_watch_fd(struct collector *collector, int fd)
+{
+    /* Edge-triggered, since the event of a thread that has ended stays ready for ever. */
+    struct epoll_event interest = {.events = EPOLLIN | EPOLLET};
+    if (epoll_ctl(collector->collection->epoll_fd, EPOLL_CTL_ADD, fd, &interest) < 0)
+        return error_system(errno, "cannot watch a ring buffer");
+    return NULL;
+}
+
+struct raw_record *collector_queue(struct collector *collector, int64_t time_ns, size_t size)
+{
+    struct raw_record *record = record_queue_add(collector->collection->queue, time_ns, size);
+    if (record)
+        record->source = collector->index;
+    return record;
+}
+
+bool collector_queue_is_full(const struct collector *collector)
+{
+    return record_queue_is_full(collector->collection->queue);
+}
+
+struct error *collection_deliver(struct collection *collection)
+{
+    size_t count = collection->events.count;
+    collection->events.count = 0;
+    return sink_consume(collection->sink, collection->events.items, count);
+}
+
+struct error *collector_emit(struct collector *collector, const struct event *event)
+{
+    struct collection *collection = collector->collection;
+    struct event placed = *event;
+    placed.input = collection->input;
+    if (collector->divert)
+        return sink_consume(collector->divert, &placed, 1);
+    TRY(vector_push(&collection->events, placed));
+    return collection->events.count < EVENTS_PER_BATCH ? NULL : collection_deliver(collection);
+}
+
+struct error *collector_lose(struct collector *collector, int64_t time_ns, uint64_t count)
+{
+    collector->collection->model->quality.counts[QUALITY_LOST] += count;
+    return collector_emit(
+        collector,
+        &(struct event){.time_ns = time_ns, .type = EVENT_LOSS, .cpu = NO_CPU, .loss = {count}});
+}

@@ -1,0 +1,17 @@
+/* One mapped perf ring, and the copying of its records into a collector's queue. */
+#pragma once
+
+#include "collect/collector.h"
+
+struct perf_ring {
+    struct perf_event_mmap_page *page; /* NULL while there is no ring */
+    size_t mapped_bytes;
+    int fd; /* borrowed */
+};
+
+/* `bytes` is a power of two, and at least a page. False, with errno set, on failure. */
+bool perf_ring_map(struct perf_ring *ring, int fd, size_t bytes);
+void perf_ring_unmap(struct perf_ring *ring);
+/* Leaves records in the ring while the queue is full. */
+void perf_ring_drain(struct perf_ring *ring, const struct perf_event_attr *attr,
+                     struct collector *collector, uint16_t tag);

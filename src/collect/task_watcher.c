@@ -1,0 +1,103 @@
+#include "collect/task_watcher.h"
+
+#include "collect/perf_set.h"
+
+/* Other users have little locked memory, which the samples need more. */
+enum { RING_BYTES = 128 << 10, ROOT_RING_BYTES = 1 << 20 };
+
+struct task_watcher {
+    struct collector collector;
+    struct perf_set *set;
+};
+
+static struct task_watcher *watcher_of(struct collector *collector)
+{
+    return CONTAINER_OF(collector, struct task_watcher, collector);
+}
+
+static struct error *scan_target(struct collection *collection)
+{
+    SCOPED(vector_deinit) thread_list threads = {0};
+    TRY(target_list_threads(collection->target, &threads));
+    int scanned_pid = 0;
+    VECTOR_EACH(thread, &threads) {
+        TRY(tasks_scan_thread(collection->tasks, (uint32_t)thread->pid, (uint32_t)thread->tid));
+        if (thread->pid != scanned_pid)
+            TRY(tasks_scan_process(collection->tasks, (uint32_t)(scanned_pid = thread->pid)));
+    }
+    return NULL;
+}
+
+/* Watches from now on, through any delay. Wider targets are scanned a process at a time, as each
+ * is first seen to run. */
+static struct error *watcher_prepare(struct collector *collector)
+{
+    const struct target *target = collector->collection->target;
+    struct perf_set_options options = {
+        .name = "the target's mappings",
+        .attr = {.type = PERF_TYPE_SOFTWARE,
+                 .config = PERF_COUNT_SW_DUMMY,
+                 .exclude_kernel = 1,
+                 .exclude_hv = 1,
+                 .mmap = 1,
+                 .mmap2 = 1,
+                 .comm = 1,
+                 .comm_exec = 1,
+                 .task = 1},
+        .ring_bytes = geteuid() == 0 ? ROOT_RING_BYTES : RING_BYTES,
+        .describes_tasks = true,
+    };
+    TRY(perf_set_open(collector, &options, &watcher_of(collector)->set));
+    TRY(perf_set_start(watcher_of(collector)->set));
+    return target->kind == TARGET_PROCESSES && !target->launched
+               ? scan_target(collector->collection)
+               : NULL;
+}
+
+static struct error *watcher_start(struct collector *collector)
+{
+    return NULL;
+}
+
+static void watcher_drain(struct collector *collector)
+{
+    perf_set_drain(watcher_of(collector)->set);
+}
+
+static void watcher_stop(struct collector *collector)
+{
+    perf_set_stop(watcher_of(collector)->set);
+}
+
+static struct error *watcher_decode(struct collector *collector, const struct raw_record *record)
+{
+    struct perf_sample sample;
+    bool wanted = false;
+    TRY(perf_set_decode(watcher_of(collector)->set, record, &sample, &wanted));
+    if (!wanted)
+        return NULL;
+    modules_set_time(collector->collection->modules, record->time_ns);
+    return tasks_apply(collector->collection->tasks, (struct slice){record->bytes, record->size});
+}
+
+static void watcher_destroy(struct collector *collector)
+{
+    if (watcher_of(collector)->set)
+        perf_set_close(watcher_of(collector)->set);
+    free(watcher_of(collector));
+}
+
+struct error *task_watcher_create(struct collector **collector)
+{
+    static const struct collector_ops ops = {.prepare = watcher_prepare,
+                                             .start = watcher_start,
+                                             .drain = watcher_drain,
+                                             .stop = watcher_stop,
+                                             .decode = watcher_decode,
+                                             .destroy = watcher_destroy};
+    struct task_watcher *watcher = calloc(1, sizeof *watcher);
+    TRY_ALLOC(watcher);
+    watcher->collector.ops = &ops;
+    *collector = &watcher->collector;
+    return NULL;
+}

@@ -1,0 +1,20 @@
+/* The capture (.glass): our own file of events, with all the names they need. docs/capture.md
+ * describes the bytes. */
+#pragma once
+
+#include "formats/reader.h"
+
+extern const struct reader capture_reader;
+
+struct capture_writer;
+
+/* Streams to `fd`, which it borrows, and stores the properties of the model's last input. Quality
+ * counts start from their present values. Finishing the sink writes the end record. */
+MUST_CHECK struct error *capture_writer_create(const struct model *model, int fd, const char *name,
+                                               struct capture_writer **writer);
+struct sink *capture_writer_sink(struct capture_writer *writer);
+/* A segment ends after this much data before compression, if not sooner. For tests. */
+void capture_writer_limit_segments(struct capture_writer *writer, size_t chunk_bytes,
+                                   size_t segment_bytes);
+void capture_writer_destroy(struct capture_writer *writer);
+DEFINE_OWNED(struct capture_writer, capture_writer_destroy)

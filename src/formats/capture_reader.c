@@ -1,0 +1,164 @@
+/* Finds and checks a capture's chunks. After damage, reading resumes with the next segment. */
+#include "formats/capture.h"
+
+#include "base/bounds.h"
+#include "formats/capture_records.h"
+
+#include <inttypes.h>
+#include <zlib.h>
+#include <zstd.h>
+
+struct capture {
+    const struct read_request *request;
+    struct capture_records records;
+    ZSTD_DCtx *decompressor;
+    VECTOR(char) plain;
+    uint64_t next_sequence, chunks_read;
+    int64_t last_ns;
+    bool in_segment, at_end;
+    const char *damage; /* the first */
+    uint64_t damage_offset;
+};
+
+static void capture_deinit(struct capture *capture)
+{
+    capture_records_deinit(&capture->records);
+    ZSTD_freeDCtx(capture->decompressor);
+    vector_deinit(&capture->plain);
+}
+
+static bool has_checksum(const void *bytes, size_t size, uint32_t checksum)
+{
+    return crc32_z(0, bytes, size) == checksum;
+}
+
+static struct error *capture_lose_segment(struct capture *capture, const char *damage)
+{
+    const struct read_request *request = capture->request;
+    if (!capture->damage) {
+        capture->damage = damage;
+        capture->damage_offset = input_offset(request->input);
+    }
+    if (!capture->in_segment)
+        return NULL;
+    capture->in_segment = false;
+    struct event gap = {.time_ns = capture->last_ns,
+                        .type = EVENT_LOSS,
+                        .input = request->input_index,
+                        .cpu = NO_CPU};
+    return sink_consume(request->sink, &gap, 1);
+}
+
+static struct error *capture_read_header(struct capture *capture, struct slice bytes)
+{
+    struct input *input = capture->request->input;
+    struct capture_header header;
+    memcpy(&header, bytes.data, sizeof header);
+    if (!has_checksum(&header, offsetof(struct capture_header, checksum), header.checksum))
+        TRY(capture_lose_segment(capture, "the header's checksum is wrong"));
+    else if (header.version > CAPTURE_VERSION)
+        return error_new("%s has capture format %u, and this perfglass reads up to %d; upgrade it",
+                         input_name(input), header.version, CAPTURE_VERSION);
+    /* Captures may be joined end to end. */
+    capture->request->model->quality.incomplete |= capture->chunks_read && !capture->records.ended;
+    capture->records.ended = false;
+    memset(capture->records.counts, 0, sizeof capture->records.counts);
+    capture->next_sequence = 0;
+    input_consume(input, sizeof header);
+    return NULL;
+}
+
+static struct error *capture_decode_chunk(struct capture *capture,
+                                          const struct chunk_header *header, const char *stored)
+{
+    if (!has_checksum(stored, header->stored_bytes, header->stored_checksum))
+        return capture_lose_segment(capture, "a chunk's checksum is wrong");
+    if (header->sequence != capture->next_sequence)
+        TRY(capture_lose_segment(capture, "a chunk is missing"));
+    capture->next_sequence = header->sequence + 1;
+    if (header->flags & CHUNK_STARTS_SEGMENT) {
+        capture_records_start_segment(&capture->records);
+        capture->in_segment = true;
+    }
+    if (!capture->in_segment)
+        return capture_lose_segment(capture, "a segment has no start");
+    TRY(vector_reserve(&capture->plain, header->plain_bytes));
+    size_t size = ZSTD_decompressDCtx(capture->decompressor, capture->plain.items,
+                                      header->plain_bytes, stored, header->stored_bytes);
+    bool malformed = size != header->plain_bytes;
+    if (!malformed)
+        TRY(capture_records_read(&capture->records, (struct slice){capture->plain.items, size},
+                                 &malformed));
+    capture->chunks_read++;
+    capture->last_ns = MAX(capture->last_ns, MIN(header->last_ns, INT64_MAX / 4));
+    /* A capture may be arriving over a pipe as it is made. */
+    return malformed ? capture_lose_segment(capture, "a chunk is malformed")
+                     : sink_flush(capture->request->sink);
+}
+
+static struct error *capture_read_next(struct capture *capture)
+{
+    struct input *input = capture->request->input;
+    struct chunk_header header;
+    struct slice bytes;
+    TRY(input_peek(input, sizeof header, &bytes));
+    if (bytes.size >= sizeof(struct capture_header) &&
+        slice_starts_with(bytes, SLICE(CAPTURE_MAGIC)))
+        return capture_read_header(capture, bytes);
+    if ((capture->at_end = bytes.size < sizeof header))
+        return NULL;
+    memcpy(&header, bytes.data, sizeof header);
+    if (!slice_starts_with(bytes, SLICE(CHUNK_MARKER)) ||
+        !has_checksum(&header, offsetof(struct chunk_header, checksum), header.checksum)) {
+        TRY(capture_lose_segment(capture, "no chunk starts there"));
+        const char *next = memchr(bytes.data + 1, CHUNK_MARKER[0], bytes.size - 1);
+        input_consume(input, next ? (size_t)(next - bytes.data) : bytes.size);
+        return NULL;
+    }
+    if (header.stored_bytes > LIMIT_RECORD_BYTES || header.plain_bytes > LIMIT_RECORD_BYTES)
+        return error_new("%s: the chunk at byte %" PRIu64 " is larger than the limit of %d MiB",
+                         input_name(input), input_offset(input), LIMIT_RECORD_BYTES >> 20);
+    size_t size = sizeof header + header.stored_bytes;
+    TRY(input_peek(input, size, &bytes));
+    if ((capture->at_end = bytes.size < size))
+        return NULL;
+    TRY(capture_decode_chunk(capture, &header, bytes.data + sizeof header));
+    /* After a bad payload, the next chunk may begin anywhere: bytes may be missing. */
+    input_consume(input, capture->next_sequence == header.sequence + 1 ? size : sizeof header);
+    return NULL;
+}
+
+static struct error *capture_read(const struct read_request *request)
+{
+    SCOPED(capture_deinit) struct capture capture = {request, {request}};
+    const char *name = input_name(request->input);
+    TRY_ALLOC(capture.decompressor = ZSTD_createDCtx());
+    while (!capture.at_end)
+        TRY(capture_read_next(&capture));
+    if (!capture.records.ended) {
+        request->model->quality.incomplete = true;
+        if (capture.last_ns)
+            TRY(model_set_number(request->model, request->input_index, PROPERTY_END_NS,
+                                 capture.last_ns));
+    }
+    if (capture.damage && !capture.chunks_read)
+        return error_new("%s is damaged at byte %" PRIu64 ": %s; nothing in it can be read", name,
+                         capture.damage_offset, capture.damage);
+    if (capture.damage)
+        return error_cut_off("%s is damaged at byte %" PRIu64
+                             ": %s; the result holds what could still be read",
+                             name, capture.damage_offset, capture.damage);
+    return capture.records.ended
+               ? NULL
+               : quality_note(
+                     &request->model->quality,
+                     "%s has no end: its recording was killed, ran out of disk or is still running",
+                     name);
+}
+
+static bool capture_recognise(struct slice head)
+{
+    return slice_equal(head, SLICE(CAPTURE_MAGIC));
+}
+
+const struct reader capture_reader = {sizeof CAPTURE_MAGIC - 1, capture_recognise, capture_read};

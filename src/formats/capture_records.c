@@ -1,0 +1,179 @@
+#include "formats/capture_records.h"
+
+#include "base/cursor.h"
+
+enum { EVENTS_PER_BATCH = 1024 };
+
+/* Beyond any real time or duration, and leaves room to add and subtract them. */
+#define LARGEST_TIME_NS (INT64_MAX / 4)
+
+void capture_records_start_segment(struct capture_records *records)
+{
+    for (size_t kind = 0; kind < DICTIONARY_COUNT; kind++)
+        records->dictionaries[kind].count = 0;
+}
+
+void capture_records_deinit(struct capture_records *records)
+{
+    for (size_t kind = 0; kind < DICTIONARY_COUNT; kind++)
+        vector_deinit(&records->dictionaries[kind]);
+    vector_deinit(&records->events);
+}
+
+/* Fields that are left out at the end are zero. */
+static uint64_t take_value(const struct capture_records *records, struct cursor *body,
+                           enum field_kind kind)
+{
+    uint64_t value = cursor_left(body) ? cursor_varint(body) : 0;
+    bool is_id = kind <= FIELD_PROFILE;
+    if ((is_id && value > records->dictionaries[kind].count) ||
+        (kind == FIELD_STATE && value > THREAD_DEAD) ||
+        (kind == FIELD_DURATION && value > LARGEST_TIME_NS)) {
+        cursor_fail(body);
+        return 0;
+    }
+    return is_id && value ? records->dictionaries[kind].items[value - 1] : value;
+}
+
+static void take_fields(const struct capture_records *records, struct cursor *body,
+                        const struct field_list *list, void *object)
+{
+    for (size_t i = 0; i < list->count; i++)
+        field_store(object, list->fields[i], take_value(records, body, list->fields[i].kind));
+}
+
+static struct error *read_stacks(struct capture_records *records, struct cursor *body)
+{
+    stack_id stack = (stack_id)take_value(records, body, FIELD_STACK);
+    while (cursor_left(body)) {
+        frame_id frame = (frame_id)take_value(records, body, FIELD_FRAME);
+        if (!frame) {
+            cursor_fail(body);
+            break;
+        }
+        TRY(model_push_frame(records->request->model, &stack, frame));
+        TRY(vector_push(&records->dictionaries[FIELD_STACK], stack));
+    }
+    return NULL;
+}
+
+static struct error *read_definition(struct capture_records *records, enum field_kind kind,
+                                     struct cursor *body)
+{
+    struct model *model = records->request->model;
+    uint32_t id = 0;
+    if (kind == FIELD_STRING) {
+        TRY(model_add_string(model, cursor_slice(body, cursor_left(body)), &id));
+    } else if (kind == FIELD_MODULE) {
+        struct module_info module = {0};
+        take_fields(records, body, &module_fields, &module);
+        TRY(model_add_module(model, model_string(model, module.path),
+                             model_string(model, module.build_id), &id));
+    } else if (kind == FIELD_FRAME) {
+        struct frame frame = {0};
+        take_fields(records, body, &frame_fields, &frame);
+        TRY(model_add_frame(model, &frame, &id));
+    } else {
+        struct profile_info profile = {0};
+        take_fields(records, body, &profile_fields, &profile);
+        TRY(model_add_profile(model, model_string(model, profile.event),
+                              model_string(model, profile.unit), &id));
+    }
+    return vector_push(&records->dictionaries[kind], id);
+}
+
+static struct error *read_property(struct capture_records *records, struct cursor *body)
+{
+    struct model *model = records->request->model;
+    struct slice key = model_string(model, (string_id)take_value(records, body, FIELD_STRING));
+    struct slice value = model_string(model, (string_id)take_value(records, body, FIELD_STRING));
+    return model_set_property(model, records->request->input_index, key.data, value);
+}
+
+static void read_quality(struct capture_records *records, struct cursor *body)
+{
+    for (size_t i = 0; i < QUALITY_COUNT_END; i++) {
+        uint64_t total = take_value(records, body, FIELD_U64);
+        records->request->model->quality.counts[i] += total - records->counts[i];
+        records->counts[i] = total;
+    }
+}
+
+static struct error *deliver_events(struct capture_records *records)
+{
+    size_t count = records->events.count;
+    records->events.count = 0;
+    return sink_consume(records->request->sink, records->events.items, count);
+}
+
+static struct error *read_event(struct capture_records *records, uint64_t type, struct cursor *body,
+                                uint64_t *time_ns)
+{
+    /* Even an event of a later release moves the time on. */
+    *time_ns += unzigzag(take_value(records, body, FIELD_U64));
+    const struct field_list *own = event_fields(type);
+    if (!own) {
+        records->request->model->quality.counts[QUALITY_SKIPPED_RECORDS]++;
+        return NULL;
+    }
+    struct event event;
+    memset(&event, 0, sizeof event);
+    event.time_ns = (int64_t)*time_ns;
+    event.type = (uint16_t)type;
+    event.input = records->request->input_index;
+    take_fields(records, body, &common_event_fields, &event);
+    take_fields(records, body, own, &event);
+    if (*time_ns > LARGEST_TIME_NS || (type == EVENT_SAMPLE && !event.sample.profile))
+        cursor_fail(body);
+    if (!body->failed)
+        TRY(vector_push(&records->events, event));
+    return records->events.count < EVENTS_PER_BATCH ? NULL : deliver_events(records);
+}
+
+static struct error *read_record(struct capture_records *records, uint64_t type,
+                                 struct cursor *body, uint64_t *time_ns)
+{
+    struct quality *quality = &records->request->model->quality;
+    switch (type) {
+    case RECORD_STRING:
+        return read_definition(records, FIELD_STRING, body);
+    case RECORD_MODULE:
+        return read_definition(records, FIELD_MODULE, body);
+    case RECORD_FRAME:
+        return read_definition(records, FIELD_FRAME, body);
+    case RECORD_PROFILE:
+        return read_definition(records, FIELD_PROFILE, body);
+    case RECORD_STACKS:
+        return read_stacks(records, body);
+    case RECORD_PROPERTY:
+        return read_property(records, body);
+    case RECORD_NOTE:
+        return quality_note(quality, "%.*s", (int)cursor_left(body), (const char *)body->at);
+    case RECORD_QUALITY:
+        read_quality(records, body);
+        return NULL;
+    case RECORD_END:
+        records->ended = true;
+        return NULL;
+    default:
+        if (type >= RECORD_FIRST_EVENT && type <= RECORD_LAST_EVENT)
+            return read_event(records, type - RECORD_FIRST_EVENT, body, time_ns);
+        quality->counts[QUALITY_SKIPPED_RECORDS]++;
+        return NULL;
+    }
+}
+
+struct error *capture_records_read(struct capture_records *records, struct slice chunk,
+                                   bool *malformed)
+{
+    struct cursor cursor = cursor_over(chunk.data, chunk.size);
+    uint64_t time_ns = 0;
+    while (cursor_left(&cursor) && !*malformed) {
+        uint64_t type = cursor_varint(&cursor);
+        struct cursor body = cursor_split(&cursor, cursor_varint(&cursor));
+        if (!body.failed)
+            TRY(read_record(records, type, &body, &time_ns));
+        *malformed = body.failed;
+    }
+    return deliver_events(records);
+}
