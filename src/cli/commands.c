@@ -2,10 +2,12 @@
 
 extern const struct command record_command;
 extern const struct command report_command;
+extern const struct command trace_command;
 
 /* In the order of the help. */
 const struct command *const commands[] = {
     &record_command,
     &report_command,
+    &trace_command,
     NULL,
 };

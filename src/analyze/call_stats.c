@@ -1,0 +1,106 @@
+#include "analyze/call_stats.h"
+
+#include "base/clock.h"
+#include "model/histogram_bucket.h"
+
+#include <math.h>
+
+/* The least whole number of nanoseconds that is not below base^power seconds; -1 if too large. */
+static int64_t power_in_ns(int64_t base, int power)
+{
+    int64_t ns = NS_PER_SECOND;
+    for (int i = 0; i < power; i++)
+        if (__builtin_mul_overflow(ns, base, &ns))
+            return -1;
+    for (int i = 0; i > power; i--)
+        ns = (ns - 1) / base + 1;
+    return ns;
+}
+
+static size_t bucket_from(const struct call_stats *stats, size_t bucket, int64_t duration_ns)
+{
+    while (bucket + 1 < stats->bucket_count && stats->starts_ns[bucket + 1] <= duration_ns)
+        bucket++;
+    return bucket;
+}
+
+static struct error *stats_add(struct row_sink *sink, const struct call_row *row)
+{
+    struct call_stats *stats = CONTAINER_OF(sink, struct call_stats, sink);
+    size_t *number = map_insert(&stats->numbers, row->name);
+    TRY_ALLOC(number);
+    if (!*number) {
+        TRY(vector_push(&stats->columns, (struct stats_column){row->name}));
+        *number = stats->columns.count;
+    }
+    size_t first = stats->first_with_bit[histogram_top_bit((uint64_t)row->duration_ns | 1)];
+    stats->columns.items[*number - 1].counts[bucket_from(stats, first, row->duration_ns)]++;
+    return NULL;
+}
+
+struct row_sink *call_stats_init(struct call_stats *stats, const struct model *model, int64_t base)
+{
+    *stats = (struct call_stats){{stats_add}, model, base, .bucket_count = 1};
+    int power = 0;
+    while (power_in_ns(base, power) > NS_PER_US)
+        power--;
+    stats->first_power = power - 1;
+    for (int64_t start; (start = power_in_ns(base, power)) >= 0; power++)
+        stats->starts_ns[stats->bucket_count++] = MAX(start, NS_PER_US);
+    for (int bit = 0; bit < 63; bit++)
+        stats->first_with_bit[bit] = (uint8_t)bucket_from(stats, 0, INT64_C(1) << bit);
+    return &stats->sink;
+}
+
+void call_stats_deinit(struct call_stats *stats)
+{
+    vector_deinit(&stats->columns);
+    map_deinit(&stats->numbers);
+}
+
+static double bucket_label_ms(const struct call_stats *stats, size_t bucket)
+{
+    int power = stats->first_power + (int)bucket;
+    double scale = pow((double)stats->base, abs(power));
+    return power < 0 ? 1000 / scale : 1000 * scale;
+}
+
+struct error *call_stats_grid(const struct call_stats *stats, struct table *table)
+{
+    size_t width = stats->columns.count + 1, first = STATS_MOST_BUCKETS, end = 0;
+    *table = (struct table){.column_count = width};
+    struct column *columns = arena_alloc(&table->texts, width * sizeof *columns);
+    struct cell *cells = arena_alloc(&table->texts, width * sizeof *cells);
+    TRY_ALLOC(columns && cells);
+    table->columns = columns;
+    *columns++ = (struct column){"latency_ms", "latency [ms]"};
+    VECTOR_EACH(column, &stats->columns) {
+        const char *name = model_string(stats->model, column->name).data;
+        *columns++ = (struct column){name, name};
+        for (size_t bucket = 0; bucket < stats->bucket_count; bucket++) {
+            first = column->counts[bucket] ? MIN(first, bucket) : first;
+            end = column->counts[bucket] ? MAX(end, bucket + 1) : end;
+        }
+    }
+    for (size_t bucket = first; bucket < end; bucket++) {
+        cells[0] = cell_real(bucket_label_ms(stats, bucket));
+        for (size_t i = 1; i < width; i++)
+            cells[i] = cell_integer(stats->columns.items[i - 1].counts[bucket]);
+        TRY(table_add_cells(table, cells));
+    }
+    return NULL;
+}
+
+struct error *call_stats_list(const struct call_stats *stats, struct table *table)
+{
+    static const struct column columns[] = {{"name"}, {"latency_ms"}, {"from_ns"}, {"count"}};
+    *table = TABLE_WITH(columns);
+    VECTOR_EACH(column, &stats->columns)
+        for (size_t bucket = 0; bucket < stats->bucket_count; bucket++)
+            if (column->counts[bucket])
+                TRY(table_add_row(table, cell_slice(model_string(stats->model, column->name)),
+                                  cell_real(bucket_label_ms(stats, bucket)),
+                                  cell_nanoseconds(stats->starts_ns[bucket]),
+                                  cell_integer(column->counts[bucket])));
+    return NULL;
+}
