@@ -147,6 +147,7 @@ enum counter_flag {
     COUNTER_PERIODIC = 1 << 0,   /* one of a series of intervals, not the whole run */
     COUNTER_ENDS_ROUND = 1 << 1, /* the last of the counters that were read together */
     COUNTER_OF_SOCKET = 1 << 2,  /* the event's `cpu` is a socket's id */
+    COUNTER_SHARED = 1 << 3,     /* an uncore count: the CPU only read it for its socket */
 };
 
 /* One counter over the interval that ends at the event's time, on the event's CPU if it has one.
