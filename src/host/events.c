@@ -92,11 +92,10 @@ static struct error *add_generic(struct parser *parser, const struct generic_eve
 {
     TRY(begin_event(parser, parser->typed));
     struct perf_event_attr attr = {.type = event->type, .config = event->config};
-    if (event->type == PERF_TYPE_SOFTWARE) {
-        if (event->config == PERF_COUNT_SW_CPU_CLOCK || event->config == PERF_COUNT_SW_TASK_CLOCK)
-            last_event(parser)->unit = "ns";
+    if (generic_event_is_clock(event))
+        last_event(parser)->unit = "ns";
+    if (event->type == PERF_TYPE_SOFTWARE || event->type == EVENT_SOURCE_DERIVED)
         return add_instance(parser, NULL, attr, 1);
-    }
     const struct pmu_list *pmus;
     TRY(event_list_pmus(parser->list, parser->host, &pmus));
     VECTOR_EACH(pmu, &pmus->pmus)
@@ -121,19 +120,10 @@ static struct error *unknown_event(struct parser *parser, struct slice name)
                                 "PMU/TERMS/ or SYSTEM:TRACEPOINT")));
 }
 
-static bool find_generic_or_raw(struct slice name, struct generic_event *event)
-{
-    if (generic_event_find(name, event))
-        return true;
-    *event = (struct generic_event){PERF_TYPE_RAW};
-    return (slice_skip(&name, SLICE("r0x")) || slice_skip(&name, SLICE("r"))) &&
-           slice_to_number(name, 16, &event->config);
-}
-
 static struct error *parse_name(struct parser *parser, struct slice name)
 {
     struct generic_event generic;
-    if (find_generic_or_raw(name, &generic))
+    if (generic_or_raw_event_find(name, &generic))
         return add_generic(parser, &generic);
     const struct pmu_list *pmus;
     TRY(event_list_pmus(parser->list, parser->host, &pmus));
@@ -158,7 +148,7 @@ static struct error *parse_pmu_event(struct parser *parser, struct slice pmu_nam
         if (!pmu_matches(pmu, pattern))
             suggestions_offer(&near, pmu->name);
         else if (pmu->kind == PMU_CORE && generic_event_find(terms, &generic) &&
-                 generic.type != PERF_TYPE_SOFTWARE)
+                 (generic.type == PERF_TYPE_HARDWARE || generic.type == PERF_TYPE_HW_CACHE))
             TRY(add_on_core(parser, pmu, &generic));
         else
             TRY(add_from_terms(parser, pmu, terms));
@@ -264,7 +254,7 @@ static struct error *parse_event(struct parser *parser, struct slice text)
         if (!has_letter(rest, '/'))
             return error_usage("'%.*s' lacks its closing slash, as in msr/tsc/", SLICE_ARGS(text));
         TRY(parse_pmu_event(parser, pmu_name, slice_take_until(&rest, '/')));
-    } else if (are_modifiers(rest) || find_generic_or_raw(head, &generic)) {
+    } else if (are_modifiers(rest) || generic_or_raw_event_find(head, &generic)) {
         TRY(parse_name(parser, head));
     } else {
         struct slice name = slice_take_until(&rest, ':');

@@ -42,6 +42,8 @@ static const struct {
     {"emulation-faults", {SOFTWARE(EMULATION_FAULTS)}},
     {"dummy", {SOFTWARE(DUMMY)}},
     {"cgroup-switches", {SOFTWARE(CGROUP_SWITCHES)}},
+    {"duration_time", {EVENT_SOURCE_DERIVED, DERIVED_DURATION}},
+    {"busy_time", {EVENT_SOURCE_DERIVED, DERIVED_BUSY_TIME}},
 };
 
 static const char *const caches[PERF_COUNT_HW_CACHE_MAX] = {
@@ -82,6 +84,15 @@ bool generic_event_find(struct slice name, struct generic_event *event)
     return false;
 }
 
+bool generic_or_raw_event_find(struct slice name, struct generic_event *event)
+{
+    if (generic_event_find(name, event))
+        return true;
+    *event = (struct generic_event){PERF_TYPE_RAW};
+    return (slice_skip(&name, SLICE("r0x")) || slice_skip(&name, SLICE("r"))) &&
+           slice_to_number(name, 16, &event->config);
+}
+
 bool generic_event_name(uint32_t type, uint64_t config, char name[SUGGESTION_BYTES])
 {
     struct generic_event event;
@@ -97,4 +108,11 @@ void generic_events_suggest(struct suggestions *near)
     struct generic_event event;
     for (size_t index = 0; event_at(index, name, &event); index++)
         suggestions_offer(near, name);
+}
+
+bool generic_event_is_clock(const struct generic_event *event)
+{
+    return event->type == EVENT_SOURCE_DERIVED ||
+           (event->type == PERF_TYPE_SOFTWARE && (event->config == PERF_COUNT_SW_CPU_CLOCK ||
+                                                  event->config == PERF_COUNT_SW_TASK_CLOCK));
 }

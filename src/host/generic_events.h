@@ -3,6 +3,10 @@
 
 #include "base/suggest.h"
 
+/* Not the kernel's: counts that the counting collector works out itself. */
+enum { EVENT_SOURCE_DERIVED = INT32_MAX };
+enum { DERIVED_DURATION, DERIVED_BUSY_TIME };
+
 struct generic_event {
     uint32_t type;
     uint64_t config;
@@ -10,6 +14,10 @@ struct generic_event {
 };
 
 bool generic_event_find(struct slice name, struct generic_event *event);
+/* Also takes a code such as r08d1. */
+bool generic_or_raw_event_find(struct slice name, struct generic_event *event);
+/* Whether it counts nanoseconds. Counted clocks ignore the u and k modifiers. */
+bool generic_event_is_clock(const struct generic_event *event);
 /* The usual name of an attribute's type and config. False if it has none. */
 bool generic_event_name(uint32_t type, uint64_t config, char name[SUGGESTION_BYTES]);
 void generic_events_suggest(struct suggestions *near);

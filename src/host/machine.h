@@ -2,16 +2,13 @@
 #pragma once
 
 #include "host/host.h"
-#include "model/model.h"
+#include "model/metrics.h"
 
-/* Chooses a counter model. On x86, vendor, family, model in hex and stepping, as in
- * "GenuineIntel-6-6A-6"; on Arm, implementer and part, as in "arm-41-D0C". */
-#define PROPERTY_CPU_ID "cpu_id"
 #define PROPERTY_ONLINE_CPUS "online_cpus" /* "0-3,8" */
 #define PROPERTY_CORE_COUNT "core_count"
 #define PROPERTY_SOCKETS "sockets" /* each socket's id and online CPUs: "0:0-3 1:4-7" */
 
-/* Sets those, and the host name, kernel, architecture, CPU model, CPU count and our version. What
+/* Sets those, and the host name, kernel, architecture, CPU model, id and count and our version. What
  * the machine does not tell is left out. */
 MUST_CHECK struct error *machine_describe(const struct host *host, struct model *model,
                                           uint32_t input);

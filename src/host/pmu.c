@@ -1,11 +1,11 @@
 #include "host/pmu.h"
 
+#include "base/decimal.h"
 #include "base/suggest.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <fnmatch.h>
-#include <locale.h>
 #include <stdio.h>
 
 enum { SYSFS_LINE_BYTES = 4096 };
@@ -214,12 +214,8 @@ static struct error *apply_event(const struct host *host, const struct pmu *pmu,
     }
     if (read_entry(host, pmu, "events", name, ".unit", line))
         snprintf(setting->unit, sizeof setting->unit, "%.31s", line);
-    if (read_entry(host, pmu, "events", name, ".scale", line)) {
-        locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
-        TRY_ALLOC(plain);
-        setting->scale = strtod_l(line, NULL, plain);
-        freelocale(plain);
-    }
+    if (read_entry(host, pmu, "events", name, ".scale", line))
+        decimal_take(&(struct slice){line, strlen(line)}, &setting->scale);
     return NULL;
 }
 

@@ -1,0 +1,7 @@
+#pragma once
+
+#include "base/slice.h"
+
+/* Removes a leading number such as "12", "0.5" or "6.1e-5", whatever the locale. False if there is
+ * none, or if it is too large for a double. */
+bool decimal_take(struct slice *text, double *value);
