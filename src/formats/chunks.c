@@ -34,14 +34,16 @@ struct chunks {
     struct error *error; /* of the earliest chunk that failed */
 };
 
-/* Reads until the buffer holds a newline, or the input ends. `*whole` is the bytes in lines. */
+/* Reads until the buffer holds a newline, or the input ends. `*whole` is where its last line ends.
+ */
 static struct error *read_lines(struct chunks *chunks, struct writer *buffer, size_t *whole)
 {
     size_t wanted = chunks->options.chunk_bytes;
-    for (*whole = 0; !*whole && !chunks->ended;) {
-        if (buffer->size > LIMIT_LINE_BYTES)
+    for (*whole = CHUNK_PADDING; *whole == CHUNK_PADDING && !chunks->ended;) {
+        size_t line_bytes = buffer->size - CHUNK_PADDING;
+        if (line_bytes > LIMIT_LINE_BYTES)
             return error_new("%s: the line at byte %" PRIu64 " is longer than the limit of %d MiB",
-                             input_name(chunks->input), input_offset(chunks->input) - buffer->size,
+                             input_name(chunks->input), input_offset(chunks->input) - line_bytes,
                              LIMIT_LINE_BYTES >> 20);
         char *room = writer_reserve(buffer, wanted + CHUNK_PADDING + 1);
         TRY_ALLOC(room);
@@ -50,7 +52,7 @@ static struct error *read_lines(struct chunks *chunks, struct writer *buffer, si
         buffer->size += got;
         chunks->ended = got < wanted;
         const char *newline = memrchr(room, '\n', got);
-        *whole = newline ? (size_t)(newline + 1 - buffer->data) : 0;
+        *whole = newline ? (size_t)(newline + 1 - buffer->data) : CHUNK_PADDING;
     }
     return NULL;
 }
@@ -58,6 +60,7 @@ static struct error *read_lines(struct chunks *chunks, struct writer *buffer, si
 static struct error *take_chunk(struct chunks *chunks, struct writer *buffer, struct chunk *chunk)
 {
     buffer->size = 0;
+    writer_repeat(buffer, '\n', CHUNK_PADDING);
     writer_slice(buffer, writer_contents(&chunks->unfinished_line));
     TRY(writer_status(buffer));
     size_t whole = 0;
@@ -74,7 +77,7 @@ static struct error *take_chunk(struct chunks *chunks, struct writer *buffer, st
     chunks->unfinished_line.size = 0;
     writer_bytes(&chunks->unfinished_line, buffer->data + whole, buffer->size - whole);
     memset(buffer->data + whole, 0, CHUNK_PADDING);
-    chunk->text = (struct slice){buffer->data, whole};
+    chunk->text = (struct slice){buffer->data + CHUNK_PADDING, whole - CHUNK_PADDING};
     if (!chunks->taken)
         slice_skip(&chunk->text, SLICE("\xef\xbb\xbf"));
     return writer_status(&chunks->unfinished_line);

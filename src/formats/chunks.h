@@ -7,7 +7,8 @@
 
 enum { CHUNK_MOST_THREADS = 4 };
 
-/* The bytes after a chunk's text that may be read, so that scans can go a word at a time. */
+/* The bytes around a chunk's text that may be read, so that scans can go a word at a time.
+ * Those before it are not digits. */
 enum { CHUNK_PADDING = 64 };
 
 struct chunk {

@@ -16,8 +16,8 @@ enum {
 #define FLUSH_INTERVAL_NS (200 * NS_PER_MS)
 
 struct script_thread {
-    _Alignas(128) struct tokeniser tokeniser; /* no two threads write to one cache line */
     struct vocabulary vocabulary;
+    struct tokeniser tokeniser;
 };
 
 struct script {
@@ -130,32 +130,33 @@ static struct error *script_conclude(struct script *script)
                         input_name(request->input), assembly->first_unreadable_line + 1);
 }
 
-static void script_deinit(struct script *script)
+static void script_destroy(struct script *script)
 {
     for (size_t i = 0; i < CHUNK_MOST_THREADS; i++) {
         tokeniser_deinit(&script->threads[i].tokeniser);
         vocabulary_deinit(&script->threads[i].vocabulary);
     }
     assembly_deinit(&script->assembly);
+    free(script);
 }
+DEFINE_OWNED(struct script, script_destroy)
 
 struct error *script_read(const struct read_request *request, struct chunk_options options)
 {
-    SCOPED(script_deinit)
-    struct script script = {
-        .handler = {script_parse, script_deliver},
-        .assembly.request = request,
-    };
+    OWNED(script_destroy) struct script *script = calloc(1, sizeof *script);
+    TRY_ALLOC(script);
+    script->handler = (struct chunk_handler){script_parse, script_deliver};
+    script->assembly.request = request;
     uint64_t size = 0;
-    script.is_pipe = input_plain_fd(request->input, &size) < 0 && !size;
+    script->is_pipe = input_plain_fd(request->input, &size) < 0 && !size;
     struct slice head;
     TRY(input_peek(request->input, HEAD_BYTES, &head));
-    script.head_size = MIN(head.size, HEAD_BYTES);
-    memcpy(script.head, head.data, script.head_size);
-    struct error *error = chunks_read(request->input, options, &script.handler);
-    if (error && !script.bytes && resemblance((struct slice){script.head, script.head_size}))
-        return error_first(nothing_readable(&script), error);
-    return error ? error : script_conclude(&script);
+    script->head_size = MIN(head.size, HEAD_BYTES);
+    memcpy(script->head, head.data, script->head_size);
+    struct error *error = chunks_read(request->input, options, &script->handler);
+    if (error && !script->bytes && resemblance((struct slice){script->head, script->head_size}))
+        return error_first(nothing_readable(script), error); /* it has no lines at all */
+    return error ? error : script_conclude(script);
 }
 
 static bool script_recognise(struct slice head)

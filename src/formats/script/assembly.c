@@ -168,17 +168,23 @@ static struct error *name_raw_call(struct assembly *assembly, struct call_event 
     return NULL;
 }
 
+static inline struct error *translate_call(struct assembly *assembly, const struct words *words,
+                                           struct call_event *call)
+{
+    call->line = assembly->line;
+    TRY(translate(words, &call->name));
+    TRY(vector_extend_to(&assembly->named_calls, call->name + 1));
+    assembly->named_calls.items[call->name] = true;
+    return NULL;
+}
+
 static struct error *translate_event(struct assembly *assembly, const struct words *words,
                                      enum tracepoint tracepoint, struct event *event)
 {
     switch (tracepoint) {
     case TRACEPOINT_CALL_ENTER:
     case TRACEPOINT_CALL_EXIT:
-        event->call.line = assembly->line;
-        TRY(translate(words, &event->call.name));
-        TRY(vector_extend_to(&assembly->named_calls, event->call.name + 1));
-        assembly->named_calls.items[event->call.name] = true;
-        return NULL;
+        return translate_call(assembly, words, &event->call);
     case TRACEPOINT_RAW_ENTER:
     case TRACEPOINT_RAW_EXIT:
         event->call.line = assembly->line;
@@ -379,6 +385,39 @@ static struct error *add_token(struct assembly *assembly, const struct words *wo
     return NULL;
 }
 
+/* A call with another event right after it has no frames, and need not be held open. */
+static bool is_bare_call(const struct token *token, const struct script_record *record)
+{
+    return token[0].kind == TOKEN_RECORD && token[1].kind == TOKEN_RECORD &&
+           record[0].kind == RECORD_EVENT && record[1].kind == RECORD_EVENT &&
+           tracepoint_is_named_call(record->tracepoint);
+}
+
+/* Adds a run of those, which is all of a chunk in most traces. Gives their number. */
+static struct error *add_bare_calls(struct assembly *assembly, const struct words *words,
+                                    const struct token *tokens, const struct token *last,
+                                    const struct script_record *records, size_t *count)
+{
+    TRY(close_record(assembly));
+    size_t i = 0;
+    for (; tokens + i < last && is_bare_call(&tokens[i], &records[i]); i++) {
+        struct event *event = &assembly->events[assembly->event_count++];
+        *event = records[i].event;
+        event->input = assembly->request->input_index;
+        word_id event_name =
+            records[i].event_name; /* unused, but ids go in one order on any path */
+        TRY(translate(words, &event->comm));
+        TRY(translate(words, &event_name));
+        TRY(translate_call(assembly, words, &event->call));
+        assembly->line++;
+        if (assembly->event_count >= ASSEMBLY_BATCH)
+            TRY(pass_events(assembly));
+    }
+    assembly->understood += i;
+    *count = i;
+    return NULL;
+}
+
 struct error *assembly_add(struct assembly *assembly, const struct tokeniser *tokeniser,
                            struct vocabulary *vocabulary)
 {
@@ -387,6 +426,13 @@ struct error *assembly_add(struct assembly *assembly, const struct tokeniser *to
     TRY(vector_extend_to(&vocabulary->plain_frames, interner_end(words.texts)));
     const struct script_record *record = tokeniser->records.items;
     VECTOR_EACH(token, &tokeniser->tokens) {
+        const struct token *last = &tokeniser->tokens.items[tokeniser->tokens.count - 1];
+        if (token < last && is_bare_call(token, record) && assembly->has_time) {
+            size_t count = 0;
+            TRY(add_bare_calls(assembly, &words, token, last, record, &count));
+            token += count;
+            record += count;
+        }
         TRY(add_token(assembly, &words, *token, &record));
         assembly->line += token->kind != TOKEN_LINE_FRAME;
         assembly->after_blank = token->kind == TOKEN_BLANK;

@@ -92,19 +92,11 @@ struct script_task script_task_parse(struct slice text)
     return task;
 }
 
-/* Reads digits from right to left, and gives how many. */
-static unsigned take_last_digits(struct slice *text, unsigned most, uint64_t *value)
+static inline unsigned take_last_digits(struct slice *text, uint64_t *value)
 {
-    size_t end = text->size;
-    uint64_t sum = 0;
-    for (uint64_t place = 1; text->size && end - text->size < most; place *= 10, text->size--) {
-        unsigned digit = (unsigned)(text->data[text->size - 1] - '0');
-        if (digit > 9)
-            break;
-        sum += digit * place;
-    }
-    *value = sum;
-    return (unsigned)(end - text->size);
+    unsigned count = wide_digits_before(slice_end(*text), value);
+    text->size -= count;
+    return count;
 }
 
 /* `text` is all that precedes a colon. */
@@ -114,9 +106,9 @@ static bool read_time(struct slice text, struct script_columns *columns)
                                                  10000, 1000,      100,      10,      1};
     uint64_t seconds = 0, fraction = 0;
     size_t size = text.size;
-    unsigned decimals = take_last_digits(&text, 9, &fraction);
-    if (!decimals || !text.size || text.data[--text.size] != '.' ||
-        !take_last_digits(&text, 10, &seconds) || seconds >= INT64_MAX / NS_PER_SECOND ||
+    unsigned decimals = take_last_digits(&text, &fraction);
+    if (!decimals || decimals > 9 || !text.size || text.data[--text.size] != '.' ||
+        !take_last_digits(&text, &seconds) || seconds >= INT64_MAX / NS_PER_SECOND ||
         (text.size && text.data[text.size - 1] != ' ' && text.data[text.size - 1] != '\t'))
         return false;
     if (decimals < 6 && slice_trim((struct slice){text.data, size}).size < COMM_BYTES)
@@ -139,7 +131,7 @@ static void read_after_time(const char *at, const char *end, struct script_colum
         word_end = skip_word(word);
     }
     if (word_end - word > 1 && word_end[-1] == ':') {
-        columns->event = slice_between(word, word_end - 1);
+        columns->event = slice_between(at, word_end);
         at = word_end;
     }
     columns->details = slice_between(at, end);
@@ -162,10 +154,10 @@ static void read_task_and_period(struct slice text, struct script_columns *colum
 }
 
 /* A colon that ends a word, at or after `from`. */
-static const char *next_colon(struct slice line, const char *from)
+static inline const char *next_colon(struct slice line, const char *from)
 {
     const char *limit = line.data + MIN(line.size, COLUMNS_BYTES);
-    while (from < limit && (from = memchr(from, ':', (size_t)(limit - from)))) {
+    while ((from = find_byte(from, limit, ':')) < limit) {
         if ((unsigned char)from[1] <= ' ')
             return from;
         from++;
@@ -174,19 +166,29 @@ static const char *next_colon(struct slice line, const char *from)
 }
 
 /* Prose has colons too, so a line without a time must show more that perf would print. */
-static bool read_untimed(struct slice line, const char *colon, struct script_columns *columns)
+static bool read_event_at(struct slice line, const char *colon, struct script_columns *columns)
 {
     struct slice before = slice_between(line.data, colon);
     *columns = (struct script_columns){.details = slice_between(colon + 1, slice_end(line))};
-    columns->event = take_last_word(&before);
+    struct slice name = take_last_word(&before);
+    columns->event = slice_between(name.data, colon + 1);
     read_task_and_period(before, columns);
     struct script_task task = script_task_parse(columns->task);
-    if (!columns->event.size || is_digit(columns->event.data[0]) || task.comm.size > COMM_BYTES)
+    if (!name.size || is_digit(name.data[0]) || task.comm.size > COMM_BYTES)
         return false;
-    bool is_tracepoint = memchr(columns->event.data, ':', columns->event.size);
+    bool is_tracepoint = memchr(name.data, ':', name.size);
     bool has_prose = slice_trim(columns->details).size && !is_tracepoint &&
                      !script_find_padded_address(columns->details).size;
     return !has_prose && (task.has_tid || task.cpu != NO_CPU || columns->has_period);
+}
+
+__attribute__((noinline)) static bool read_untimed(struct slice line, const char *colon,
+                                                   struct script_columns *columns)
+{
+    for (; colon; colon = next_colon(line, colon + 1))
+        if (read_event_at(line, colon, columns))
+            return true;
+    return false;
 }
 
 bool script_columns_parse(struct slice line, struct script_columns *columns)
@@ -199,10 +201,7 @@ bool script_columns_parse(struct slice line, struct script_columns *columns)
             return true;
         }
     }
-    for (const char *colon = first; colon; colon = next_colon(line, colon + 1))
-        if (read_untimed(line, colon, columns))
-            return true;
-    return false;
+    return first && read_untimed(line, first, columns);
 }
 
 struct slice script_find_padded_address(struct slice text)

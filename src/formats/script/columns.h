@@ -21,7 +21,7 @@ struct script_columns {
     unsigned time_decimals; /* 0 without a time */
     bool has_period;
     uint64_t period;
-    struct slice event;   /* without its colon */
+    struct slice event;   /* with its padding and its colon */
     struct slice details; /* with the spaces before them */
 };
 

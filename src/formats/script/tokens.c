@@ -1,5 +1,7 @@
 #include "formats/script/tokens.h"
 
+#include "base/clock.h"
+#include "base/hash.h"
 #include "formats/script/scan.h"
 
 static struct error *add_word(struct tokeniser *tokeniser, struct slice text, word_id *word)
@@ -7,7 +9,8 @@ static struct error *add_word(struct tokeniser *tokeniser, struct slice text, wo
     return interner_add(&tokeniser->words, text.data, text.size, word);
 }
 
-static struct error *add_token(struct tokeniser *tokeniser, enum token_kind kind, struct slice text)
+static inline struct error *add_token(struct tokeniser *tokeniser, enum token_kind kind,
+                                      struct slice text)
 {
     word_id word = 0;
     if (text.size)
@@ -16,7 +19,7 @@ static struct error *add_token(struct tokeniser *tokeniser, enum token_kind kind
 }
 
 /* From "  4005b1 main (/bin/x)", the part after the address. False if there is no address. */
-static bool find_frame(struct slice text, struct slice *frame)
+static inline bool find_frame(struct slice text, struct slice *frame)
 {
     const char *end = slice_end(text), *address = skip_spaces(text.data);
     const char *address_end = skip_hex_digits(address);
@@ -26,37 +29,68 @@ static bool find_frame(struct slice text, struct slice *frame)
     return true;
 }
 
-static struct error *read_task(struct tokeniser *tokeniser, struct slice text, struct event *event)
+/* The one place where some text may be remembered. Texts differ most at their ends: in the tid and
+ * the CPU, or in the name of the call. */
+static inline struct memo *memo_for(struct memo *memos, struct slice text)
 {
-    if (!text.size ||
-        !slice_equal(text, (struct slice){tokeniser->task_text, tokeniser->task_text_size})) {
-        tokeniser->task = script_task_parse(text);
-        tokeniser->task_text_size = text.size <= TASK_TEXT_BYTES ? text.size : 0;
-        memcpy(tokeniser->task_text, text.data, tokeniser->task_text_size);
-        TRY(add_word(tokeniser, tokeniser->task.comm, &tokeniser->task_comm));
+    const char *end = slice_end(text);
+    uint64_t mixed = word_at(end - 8) + (word_at(end - 16) >> 3) + (word_at(end - 24) >> 6);
+    return &memos[hash_u64(mixed) % MEMO_COUNT];
+}
+
+static inline bool memo_holds(const struct memo *memo, struct slice text)
+{
+    return memo->size == text.size && text.size && short_equal(text.data, memo->text, text.size);
+}
+
+static void memo_set_text(struct memo *memo, struct slice text)
+{
+    memo->size = text.size <= sizeof memo->text ? (uint32_t)text.size : 0;
+    memcpy(memo->text, text.data, memo->size);
+}
+
+static inline void set_task(struct script_record *record, const struct task_memo *task)
+{
+    record->event.pid = task->pid;
+    record->event.tid = task->tid;
+    record->event.cpu = task->cpu;
+    record->event.comm = task->comm;
+    record->has_tid = task->has_tid;
+}
+
+static inline void set_event_name(struct script_record *record, const struct event_memo *event)
+{
+    record->event_name = event->name;
+    record->tracepoint = event->tracepoint;
+    record->event.call.name = event->call;
+}
+
+static struct error *read_task(struct tokeniser *tokeniser, struct slice text,
+                               struct script_record *record)
+{
+    struct memo *memo = memo_for(tokeniser->task_memos, text);
+    if (!memo_holds(memo, text)) {
+        struct script_task task = script_task_parse(text);
+        memo_set_text(memo, text);
+        memo->task = (struct task_memo){task.pid, task.tid, task.cpu, .has_tid = task.has_tid};
+        TRY(add_word(tokeniser, task.comm, &memo->task.comm));
     }
-    event->pid = tokeniser->task.pid;
-    event->tid = tokeniser->task.tid;
-    event->cpu = tokeniser->task.cpu;
-    event->comm = tokeniser->task_comm;
+    set_task(record, &memo->task);
     return NULL;
 }
 
-static struct error *read_event_name(struct tokeniser *tokeniser, struct slice name,
+static struct error *read_event_name(struct tokeniser *tokeniser, struct slice text,
                                      struct script_record *record)
 {
-    TRY(add_word(tokeniser, name, &record->event_name));
-    TRY(vector_extend_to(&tokeniser->event_words, record->event_name + 1));
-    struct event_word *word = &tokeniser->event_words.items[record->event_name];
-    if (!word->known) {
-        struct slice call;
-        word->tracepoint = tracepoint_by_name(name, &call);
-        TRY(add_word(tokeniser, call, &word->call));
-        word->known = true;
+    struct memo *memo = memo_for(tokeniser->event_memos, text);
+    if (!memo_holds(memo, text)) {
+        struct slice name = slice_trim((struct slice){text.data, text.size - 1}), call;
+        memo_set_text(memo, text);
+        memo->event.tracepoint = tracepoint_by_name(name, &call);
+        TRY(add_word(tokeniser, name, &memo->event.name));
+        TRY(add_word(tokeniser, call, &memo->event.call));
     }
-    record->tracepoint = word->tracepoint;
-    if (word->call)
-        record->event.call.name = word->call;
+    set_event_name(record, &memo->event);
     return NULL;
 }
 
@@ -72,7 +106,7 @@ static struct error *read_details(struct tokeniser *tokeniser, struct slice deta
     switch (event->type) {
     case EVENT_CALL_ENTER:
     case EVENT_CALL_EXIT:
-        if (!tokeniser->task.has_tid) /* calls of different threads would pair */
+        if (!record->has_tid) /* calls of different threads would pair */
             record->kind = RECORD_SAMPLE;
         return NULL;
     case EVENT_SWITCH:
@@ -88,9 +122,10 @@ static struct error *read_details(struct tokeniser *tokeniser, struct slice deta
 /* What --show-lost-events and its like add. */
 static bool read_bookkeeping(struct slice details, struct script_record *record)
 {
-    struct slice name = slice_take_word(&details);
-    if (!slice_skip(&name, SLICE("PERF_RECORD_")))
+    details = slice_between(skip_spaces(details.data), slice_end(details));
+    if (!slice_skip(&details, SLICE("PERF_RECORD_")))
         return false;
+    struct slice name = slice_take_word(&details);
     record->kind = slice_starts_with(name, SLICE("THROTTLE")) ? RECORD_THROTTLE : RECORD_OTHER;
     if (slice_starts_with(name, SLICE("LOST"))) {
         record->kind = RECORD_EVENT;
@@ -112,27 +147,40 @@ static struct error *read_line_frame(struct tokeniser *tokeniser, struct slice d
     return NULL;
 }
 
+/* Zeroed. There is always room for one more. */
+static inline struct script_record *next_record(struct tokeniser *tokeniser)
+{
+    static const struct script_record empty;
+    struct script_record *record = &tokeniser->records.items[tokeniser->records.count];
+    *record = empty;
+    return record;
+}
+
+static inline struct error *keep_record(struct tokeniser *tokeniser)
+{
+    TRY(vector_push(&tokeniser->tokens, (struct token){TOKEN_RECORD}));
+    tokeniser->records.count++;
+    return vector_reserve(&tokeniser->records, tokeniser->records.count + 1);
+}
+
 static struct error *read_record(struct tokeniser *tokeniser, const struct script_columns *columns)
 {
-    TRY(add_token(tokeniser, TOKEN_RECORD, SLICE("")));
-    TRY(vector_reserve(&tokeniser->records, tokeniser->records.count + 1));
-    struct script_record *record = &tokeniser->records.items[tokeniser->records.count++];
-    static const struct script_record empty;
-    *record = empty;
+    next_record(tokeniser);
+    TRY(keep_record(tokeniser));
+    struct script_record *record = &tokeniser->records.items[tokeniser->records.count - 1];
     record->event.time_ns = columns->time_ns;
     record->event.flags = columns->time_decimals ? 0 : EVENT_UNTIMED;
     record->period = columns->period;
     record->has_period = columns->has_period;
     record->time_decimals = (uint8_t)columns->time_decimals;
-    TRY(read_task(tokeniser, columns->task, &record->event));
-    if (slice_starts_with(columns->event, SLICE("PERF_RECORD_"))) {
-        read_bookkeeping(slice_between(columns->event.data, slice_end(columns->details)), record);
-        return NULL;
-    }
+    TRY(read_task(tokeniser, columns->task, record));
     if (columns->event.size) {
         TRY(read_event_name(tokeniser, columns->event, record));
         if (record->tracepoint && columns->time_decimals)
             return read_details(tokeniser, columns->details, record);
+        if (read_bookkeeping(slice_between(columns->event.data, slice_end(columns->details)),
+                             record))
+            return NULL;
         record->kind = RECORD_SAMPLE;
     } else if (read_bookkeeping(columns->details, record)) {
         return NULL;
@@ -182,24 +230,72 @@ static struct error *read_plain_line(struct tokeniser *tokeniser, struct slice l
     return read_record(tokeniser, &columns);
 }
 
-static struct error *read_line(struct tokeniser *tokeniser, struct slice line)
+/* Most lines of a long trace are calls, with their columns where the line before had them. If the
+ * task and the event in those places are known, nothing needs searching. This only saves time: it
+ * fills the next record exactly as read_columns() would. */
+static inline bool read_call_by_layout(struct tokeniser *tokeniser, struct slice line)
+{
+    const struct layout *layout = &tokeniser->layout;
+    if (!layout->event_end || line.size < layout->event_end)
+        return false;
+    const char *colon = line.data + layout->colon, *end = line.data + layout->event_end;
+    const char *point = colon - layout->decimals - 1;
+    uint64_t seconds = 0, fraction = 0;
+    unsigned digits = wide_digits_before(point, &seconds);
+    struct slice task_text = slice_between(line.data, point - digits);
+    struct slice event_text = slice_between(colon + 1, end);
+    const struct memo *task = memo_for(tokeniser->task_memos, task_text);
+    const struct memo *event = memo_for(tokeniser->event_memos, event_text);
+    if (*colon != ':' || colon[1] != ' ' || *point != '.' || !digits || digits > 9 ||
+        slice_end(task_text)[-1] != ' ' || (unsigned char)*end > ' ' ||
+        wide_digits_before(colon, &fraction) != layout->decimals || !memo_holds(task, task_text) ||
+        !memo_holds(event, event_text) || !task->task.has_tid ||
+        !tracepoint_is_named_call(event->event.tracepoint))
+        return false;
+    struct script_record *record = next_record(tokeniser);
+    set_task(record, &task->task);
+    set_event_name(record, &event->event);
+    record->time_decimals = (uint8_t)layout->decimals;
+    record->event.time_ns = (int64_t)(seconds * NS_PER_SECOND + fraction * layout->ns_per_digit);
+    return tracepoint_parse_call(record->tracepoint, slice_between(end, slice_end(line)),
+                                 &record->event);
+}
+
+__attribute__((noinline)) static struct error *read_columns(struct tokeniser *tokeniser,
+                                                            struct slice line)
+{
+    struct script_columns columns;
+    if (line.data[0] == '#' && line.data[1] == ' ')
+        return add_token(tokeniser, TOKEN_COMMENT, line);
+    if (!script_columns_parse(line, &columns))
+        return read_plain_line(tokeniser, line);
+    unsigned decimals = columns.time_decimals;
+    tokeniser->layout = (struct layout){0};
+    if ((decimals == 6 || decimals == 9) && columns.event.size && !columns.has_period)
+        tokeniser->layout = (struct layout){
+            .colon = (size_t)(columns.event.data - 1 - line.data),
+            .event_end = (size_t)(slice_end(columns.event) - line.data),
+            .decimals = decimals,
+            .ns_per_digit = decimals == 6 ? NS_PER_US : 1,
+        };
+    return read_record(tokeniser, &columns);
+}
+
+static inline struct error *read_line(struct tokeniser *tokeniser, struct slice line)
 {
     if (!line.size)
         return add_token(tokeniser, TOKEN_BLANK, line);
     struct slice frame;
     if (line.data[0] == '\t' && find_frame(slice_from(line, 1), &frame))
         return add_token(tokeniser, TOKEN_FRAME, frame);
-    if (line.data[0] == '#' && line.data[1] == ' ')
-        return add_token(tokeniser, TOKEN_COMMENT, line);
-    struct script_columns columns;
-    if (script_columns_parse(line, &columns))
-        return read_record(tokeniser, &columns);
-    return read_plain_line(tokeniser, line);
+    return read_call_by_layout(tokeniser, line) ? keep_record(tokeniser)
+                                                : read_columns(tokeniser, line);
 }
 
 struct error *tokeniser_read(struct tokeniser *tokeniser, struct slice chunk)
 {
     tokeniser->tokens.count = tokeniser->records.count = 0;
+    TRY(vector_reserve(&tokeniser->records, 1));
     for (const char *at = chunk.data, *end = slice_end(chunk); at < end;) {
         const char *newline = memchr(at, '\n', (size_t)(end - at)), *line_end = newline;
         while (line_end > at && line_end[-1] == '\r')
@@ -215,6 +311,5 @@ void tokeniser_deinit(struct tokeniser *tokeniser)
     vector_deinit(&tokeniser->tokens);
     vector_deinit(&tokeniser->records);
     interner_deinit(&tokeniser->words);
-    vector_deinit(&tokeniser->event_words);
-    *tokeniser = (struct tokeniser){0};
+    memset(tokeniser, 0, sizeof *tokeniser);
 }

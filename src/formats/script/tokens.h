@@ -41,29 +41,46 @@ struct script_record {
     uint8_t kind;       /* enum record_kind */
     uint8_t tracepoint; /* enum tracepoint */
     uint8_t time_decimals;
-    bool has_period;
+    bool has_period, has_tid;
 };
 
-struct event_word {
-    bool known;
-    uint8_t tracepoint;
-    word_id call;
+struct task_memo {
+    uint32_t pid, tid;
+    int32_t cpu;
+    word_id comm;
+    bool has_tid;
 };
 
-enum { TASK_TEXT_BYTES = 64 };
+struct event_memo {
+    word_id name, call;
+    enum tracepoint tracepoint;
+};
+
+/* The same few tasks and events fill most lines, so what their text means is remembered. */
+struct memo {
+    char text[64];
+    uint32_t size;
+    union {
+        struct task_memo task;
+        struct event_memo event;
+    };
+};
+
+enum { MEMO_COUNT = 1024 };
+
+/* Where the last record had its columns; zeroed if the next cannot be read by it. */
+struct layout {
+    size_t colon, event_end;
+    unsigned decimals, ns_per_digit;
+};
 
 /* Zeroed is ready. */
 struct tokeniser {
     VECTOR(struct token) tokens;
     VECTOR(struct script_record) records;
     struct interner words;
-    VECTOR(struct event_word) event_words; /* by word */
-
-    /* Most lines have the task of the one before. */
-    char task_text[TASK_TEXT_BYTES];
-    size_t task_text_size;
-    struct script_task task;
-    word_id task_comm;
+    struct layout layout;
+    struct memo task_memos[MEMO_COUNT], event_memos[MEMO_COUNT];
 };
 
 /* Replaces the tokens and the records. Words stay. */

@@ -42,19 +42,20 @@ enum tracepoint tracepoint_by_name(struct slice event, struct slice *call)
     return TRACEPOINT_NONE;
 }
 
-static bool take_hex(struct slice *text, uint64_t *value)
+static inline bool take_hex(struct slice *text, uint64_t *value)
 {
     size_t digits = (size_t)(skip_hex_digits(text->data) - text->data);
-    uint64_t sum = 0;
-    for (size_t i = 0; i < digits; i++)
-        sum = sum << 4 | (uint64_t)((text->data[i] & 15) + (text->data[i] >> 6) * 9);
-    *value = sum;
+    if (!digits)
+        return false;
+    *value = hex_value(text->data, (unsigned)MIN(digits, 8));
+    if (digits > 8)
+        *value = *value << (digits - 8) * 4 | hex_value(text->data + 8, (unsigned)digits - 8);
     *text = slice_from(*text, digits);
-    return digits && digits <= 16;
+    return true;
 }
 
 /* Decimal, or hexadecimal after 0x. It must end at a space or at punctuation. */
-static bool take_integer(struct slice *text, int64_t *value)
+static inline bool take_integer(struct slice *text, int64_t *value)
 {
     uint64_t magnitude = 0;
     bool negative = slice_skip(text, SLICE("-"));
@@ -85,28 +86,38 @@ static bool integer_after(struct slice text, const char *key, int64_t *value)
 
 /* System calls */
 
+__attribute__((noinline)) static bool parse_call_pairs(struct slice details, bool is_enter,
+                                                       struct call_event *call)
+{
+    if (!slice_starts_with(details, UNPARSED))
+        return false;
+    if (!is_enter)
+        return integer_after(details, " ret=", &call->result);
+    details = after(details, "_nr=");
+    slice_take_until(&details, ' ');
+    if (!slice_skip(&details, SLICE("fd=")))
+        return true;
+    bool found = take_integer(&details, &call->fd);
+    call->fd = (uint32_t)call->fd;
+    return found;
+}
+
 static bool parse_call_enter(struct slice details, struct call_event *call)
 {
     call->fd = NO_FD;
-    if (slice_starts_with(details, UNPARSED)) {
-        details = after(details, "_nr=");
-        slice_take_until(&details, ' ');
-        if (!slice_skip(&details, SLICE("fd=")))
-            return true;
-    } else if (!slice_skip(&details, SLICE("fd: "))) {
-        return true;
-    }
-    bool found = take_integer(&details, &call->fd);
-    call->fd = (uint32_t)call->fd; /* as the kernel reads it; -1 would mean that there is none */
+    if (!slice_skip(&details, SLICE("fd: ")))
+        return details.data[0] != '[' || parse_call_pairs(details, true, call);
+    int64_t fd = 0;
+    bool found = take_integer(&details, &fd);
+    call->fd = (uint32_t)fd; /* as the kernel reads it; -1 would mean that there is none */
     return found;
 }
 
 static bool parse_call_exit(struct slice details, struct call_event *call)
 {
     call->fd = NO_FD;
-    if (slice_starts_with(details, UNPARSED))
-        return integer_after(details, " ret=", &call->result);
-    return slice_starts_with(details, SLICE("0x")) && take_integer(&details, &call->result);
+    return slice_starts_with(details, SLICE("0x")) ? take_integer(&details, &call->result)
+                                                   : parse_call_pairs(details, false, call);
 }
 
 /* "NR 0 (3, 7ffd, ...)" and "NR 0 = 832" */
@@ -256,17 +267,24 @@ static bool parse_wakeup(struct slice details, struct wakeup_event *wakeup, stru
     return found;
 }
 
+__attribute__((flatten)) bool tracepoint_parse_call(enum tracepoint tracepoint,
+                                                    struct slice details, struct event *event)
+{
+    while (slice_skip(&details, SLICE(" ")))
+        continue;
+    event->type = tracepoint == TRACEPOINT_CALL_ENTER ? EVENT_CALL_ENTER : EVENT_CALL_EXIT;
+    return tracepoint == TRACEPOINT_CALL_ENTER ? parse_call_enter(details, &event->call)
+                                               : parse_call_exit(details, &event->call);
+}
+
 bool tracepoint_parse(enum tracepoint tracepoint, struct slice details, struct event *event,
                       struct tracepoint_names *names)
 {
     details = slice_between(skip_spaces(details.data), slice_end(details));
     switch (tracepoint) {
     case TRACEPOINT_CALL_ENTER:
-        event->type = EVENT_CALL_ENTER;
-        return parse_call_enter(details, &event->call);
     case TRACEPOINT_CALL_EXIT:
-        event->type = EVENT_CALL_EXIT;
-        return parse_call_exit(details, &event->call);
+        return tracepoint_parse_call(tracepoint, details, event);
     case TRACEPOINT_RAW_ENTER:
     case TRACEPOINT_RAW_EXIT:
         event->type = tracepoint == TRACEPOINT_RAW_ENTER ? EVENT_CALL_ENTER : EVENT_CALL_EXIT;

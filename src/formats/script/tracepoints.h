@@ -33,3 +33,10 @@ struct tracepoint_names {
  * in `call.name`, and its first argument in `call.fd`. */
 bool tracepoint_parse(enum tracepoint tracepoint, struct slice details, struct event *event,
                       struct tracepoint_names *names);
+/* The same for just the two commonest, and quicker. */
+bool tracepoint_parse_call(enum tracepoint tracepoint, struct slice details, struct event *event);
+
+static inline bool tracepoint_is_named_call(enum tracepoint tracepoint)
+{
+    return tracepoint == TRACEPOINT_CALL_ENTER || tracepoint == TRACEPOINT_CALL_EXIT;
+}
