@@ -161,12 +161,14 @@ static struct error *pass_syncs(struct call_pipeline *pipeline, struct call_row 
         if (role != ROLE_FDATASYNC)
             return NULL;
         row->detail = DETAIL_BYTES;
+        row->text = NULL;
         row->amount = history.bytes;
     }
     if (options->delta_datasync) {
         if (!history.has_earlier)
             return NULL;
         row->detail = DETAIL_GAP;
+        row->text = NULL;
         row->amount = (int64_t)((uint64_t)row->time_ns - (uint64_t)row->duration_ns -
                                 (uint64_t)history.earlier_end_ns);
     }
@@ -221,6 +223,10 @@ static struct error *add_call(struct call_pipeline *pipeline, const struct event
         .amount = is_request ? event->block.device : 0,
         .text = NULL,
     };
+    if (!is_request && event->call.path) {
+        row.detail = DETAIL_TEXT;
+        row.text = model_string(pipeline->model, event->call.path).data;
+    }
     return pass_row(pipeline, &row, kind.role);
 }
 

@@ -24,23 +24,35 @@ static size_t bucket_from(const struct call_stats *stats, size_t bucket, int64_t
     return bucket;
 }
 
-static struct error *stats_add(struct row_sink *sink, const struct call_row *row)
+static inline struct error *stats_count(struct row_sink *sink, string_id name, int64_t duration_ns,
+                                        uint64_t count)
 {
     struct call_stats *stats = CONTAINER_OF(sink, struct call_stats, sink);
-    size_t *number = map_insert(&stats->numbers, row->name);
+    size_t *number = map_insert(&stats->numbers, name);
     TRY_ALLOC(number);
     if (!*number) {
-        TRY(vector_push(&stats->columns, (struct stats_column){row->name}));
+        TRY(vector_push(&stats->columns, (struct stats_column){name}));
         *number = stats->columns.count;
     }
-    size_t first = stats->first_with_bit[histogram_top_bit((uint64_t)row->duration_ns | 1)];
-    stats->columns.items[*number - 1].counts[bucket_from(stats, first, row->duration_ns)]++;
+    size_t first = stats->first_with_bit[histogram_top_bit((uint64_t)duration_ns | 1)];
+    stats->columns.items[*number - 1].counts[bucket_from(stats, first, duration_ns)] += count;
     return NULL;
+}
+
+static struct error *stats_add(struct row_sink *sink, const struct call_row *row)
+{
+    return stats_count(sink, row->name, row->duration_ns, 1);
+}
+
+/* The kernel was given `starts_ns`, so no total straddles two buckets. */
+static struct error *stats_add_total(struct row_sink *sink, const struct call_total_event *total)
+{
+    return stats_count(sink, total->name, total->max_ns, total->count);
 }
 
 struct row_sink *call_stats_init(struct call_stats *stats, const struct model *model, int64_t base)
 {
-    *stats = (struct call_stats){{stats_add}, model, base, .bucket_count = 1};
+    *stats = (struct call_stats){{stats_add, stats_add_total}, model, base, .bucket_count = 1};
     int power = 0;
     while (power_in_ns(base, power) > NS_PER_US)
         power--;

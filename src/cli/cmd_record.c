@@ -5,11 +5,15 @@
 #include "collect/sampler.h"
 #include "render/units.h"
 #include "run/report.h"
+#include "run/waits.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
 
+enum record_mode { MODE_CPU, MODE_WALL, MODE_OFF_CPU };
+
 struct record_settings {
+    int mode;
     struct collect_options collect;
     struct sampler_options sampler;
     text_list events;
@@ -19,6 +23,9 @@ struct record_settings {
 #define FIELD(name) offsetof(struct record_settings, name)
 
 static const struct option_spec sampling_options[] = {
+    {"mode", 0, OPTION_CHOICE, FIELD(mode), "cpu|wall|off-cpu",
+     "Which time to show: on a CPU (default); all, split into running, runnable and blocked; or "
+     "only the last two."},
     {"event", 'e', OPTION_TEXTS, FIELD(events), "EVENT",
      "What to sample, in perf's spelling; repeatable (default: cycles, or cpu-clock where there is "
      "no PMU)."},
@@ -126,6 +133,11 @@ static struct error *results_write(struct record_results *results, const char *c
 
 static struct error *add_collectors(struct session *session, struct record_settings *settings)
 {
+    if (settings->mode != MODE_CPU) {
+        if (settings->events.count)
+            return error_usage("-e needs --mode cpu: the other modes measure time");
+        return session_add_wall(session, &settings->sampler, settings->mode == MODE_OFF_CPU);
+    }
     struct collector *sampler = NULL;
     settings->sampler.events = settings->events.items;
     settings->sampler.event_count = settings->events.count;
@@ -170,6 +182,7 @@ const struct command record_command = {
     .examples = "perfglass record -- ./server --port 7000\n"
                 "perfglass record -p 1234 --duration 10s -o server.glass\n"
                 "perfglass record --port 6379 -- redis-benchmark -q\n"
+                "perfglass record --mode wall -p 1234 --duration 10s\n"
                 "perfglass record -e page-faults -c 100 -- make",
     .groups =
         (const struct option_group[]){

@@ -1,10 +1,12 @@
 #include "analyze/call_plots.h"
 #include "analyze/call_stats.h"
 #include "base/file.h"
+#include "cli/collect.h"
 #include "cli/files.h"
 #include "render/calls.h"
 #include "render/plot.h"
 #include "render/table.h"
+#include "run/waits.h"
 
 #define TRACE_FORMATS "plain|csv|json|svg|text"
 enum trace_format { TRACE_PLAIN, TRACE_CSV, TRACE_JSON, TRACE_SVG, TRACE_TEXT };
@@ -12,6 +14,7 @@ enum trace_format { TRACE_PLAIN, TRACE_CSV, TRACE_JSON, TRACE_SVG, TRACE_TEXT };
 enum { NO_PLOT = -1 };
 
 struct trace_settings {
+    struct collect_options collect;
     struct call_options calls;
     struct read_options read;
     bool stats, summary, stacks;
@@ -209,17 +212,37 @@ static struct error *check_kind_of_input(const struct trace *trace)
                 : NULL;
 }
 
+static struct error *trace_live(struct trace *trace, struct invocation *invocation,
+                                struct sink *sink)
+{
+    const struct trace_settings *settings = trace->settings;
+    struct trace_collection collection = {.keeps_all = settings->collect.save,
+                                          .stacks = settings->stacks,
+                                          .is_summary = settings->summary,
+                                          .stats = settings->stats ? &trace->stats : NULL};
+    OWNED(session_destroy) struct session *session = NULL;
+    TRY(session_create(&session));
+    TRY(session_add_trace(session, &settings->calls, &collection));
+    /* A progress line would get between the rows of a listing, and totals come only at the end. */
+    return collect_run(session, &settings->collect, invocation, NULL, &trace->inputs.model, sink);
+}
+
 static struct error *trace_run(void *settings_pointer, struct invocation *invocation)
 {
     struct trace_settings *settings = settings_pointer;
+    bool is_live = false;
+    TRY(collect_is_wanted(&settings->collect, invocation, &is_live));
     TRY(trace_settle(settings));
     SCOPED(trace_deinit) struct trace trace = {settings};
     TRY(output_open(&trace.output, settings->output));
     struct sink *sink = trace_start(&trace, invocation->files.count);
-    struct error *error = inputs_read(&trace.inputs, &invocation->files, &settings->read, sink);
+    struct error *error =
+        is_live ? trace_live(&trace, invocation, sink)
+                : inputs_read(&trace.inputs, &invocation->files, &settings->read, sink);
     if (error) /* what was listed so far ends at a whole row */
         return error_first(error, writer_flush(&trace.output.writer));
-    TRY(check_kind_of_input(&trace));
+    if (!is_live)
+        TRY(check_kind_of_input(&trace));
     TRY(trace_write(&trace));
     return inputs_conclude(&trace.inputs);
 }
@@ -227,23 +250,32 @@ static struct error *trace_run(void *settings_pointer, struct invocation *invoca
 const struct command trace_command = {
     .name = "trace",
     .summary = "Find slow system calls and block requests",
-    .usage = "[OPTIONS] [FILE...]",
+    .usage = "[OPTIONS] -- COMMAND [ARGUMENTS]\n"
+             "[OPTIONS] -p PID | --name REGEX | --port N | --cgroup PATH | -a\n"
+             "[OPTIONS] [FILE...]",
     .description =
         "Pairs the start and end of each system call and block request, and lists, counts or "
         "plots them. The options that choose calls apply in the order shown.\n"
+        "A target needs root, or CAP_BPF and CAP_PERFMON. Its calls are listed as they complete, "
+        "with the path or socket of their descriptor.\n"
         "A file is the text of perf script, perf.data or a capture, compressed or not. With none, "
         "standard input is read.",
-    .examples = "perfglass trace wal.script.zst --summary\n"
+    .examples = "perfglass trace --summary -- ./import-job\n"
+                "perfglass trace --port 5432 --include fdatasync --min-latency 5\n"
+                "perfglass trace wal.script.zst --summary\n"
                 "perfglass trace wal.script.zst --min-latency 10 -B 5\n"
                 "perfglass trace wal.script.zst --plot sync-size -o syncs.svg\n"
                 "perf script | perfglass trace --stats --include 'f*sync'",
     .groups =
         (const struct option_group[]){
+            {"Target", target_option_specs, FIELD(collect)},
             {"Choosing calls", choice_options},
             {"Output", output_options},
+            {"Capture", save_option_specs, FIELD(collect)},
             {"Input", read_option_specs, FIELD(read)},
             {0},
         },
+    .collects = true,
     .defaults =
         &(const struct trace_settings){
             .calls = CALL_OPTIONS_ALL, .base = 2, .plot = NO_PLOT, .format = FORMAT_UNSET},

@@ -53,6 +53,28 @@ static const char *missing_capabilities(void)
     return bpf ? "CAP_PERFMON" : perfmon ? "CAP_BPF" : "CAP_BPF and CAP_PERFMON";
 }
 
+/* Capabilities are not the last word, so this loads a program that does nothing. */
+static struct error *check_loading(const char *purpose)
+{
+    const struct bpf_insn code[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
+                                    {.code = BPF_JMP | BPF_EXIT}};
+    libbpf_set_print(NULL);
+    OWNED(close)
+    int fd = bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL, "GPL", code, COUNT_OF(code), NULL);
+    if (fd == -EPERM || fd == -EACCES)
+        return with_errnum(EPERM,
+                           error_new("%s needs BPF, which is forbidden here: capabilities within a "
+                                     "user namespace do not count, and a seccomp filter or a "
+                                     "security module may refuse it; run on the host, or in a "
+                                     "privileged container",
+                                     purpose));
+    if (fd == -ENOSYS || fd == -EINVAL)
+        return with_errnum(-fd, error_new("%s needs BPF, which this kernel lacks; use one built "
+                                          "with CONFIG_BPF_SYSCALL=y and CONFIG_BPF_EVENTS=y",
+                                          purpose));
+    return NULL;
+}
+
 struct error *bpf_check_usable(const char *purpose)
 {
     const char *missing = missing_capabilities();
@@ -61,6 +83,7 @@ struct error *bpf_check_usable(const char *purpose)
                                             "sudo, or give it CAP_BPF and CAP_PERFMON (and "
                                             "CAP_SYSLOG for the names of kernel functions)",
                                             purpose, missing));
+    TRY(check_loading(purpose));
     if (access(KERNEL_TYPES_PATH, R_OK) != 0)
         return with_errnum(ENOENT, error_new("%s needs the kernel's type information, and there is "
                                              "no " KERNEL_TYPES_PATH "; mount /sys, or use a "
@@ -80,7 +103,6 @@ struct error *bpf_unit_open(const char *name, const char *purpose, struct bpf_un
     unit->purpose = purpose;
     TRY_ALLOC(unit->verifier_log = calloc(1, VERIFIER_LOG_BYTES));
 
-    libbpf_set_print(NULL);
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "perfglass",
                 .kernel_log_buf = unit->verifier_log, .kernel_log_size = VERIFIER_LOG_BYTES);
     unit->object = bpf_object__open_mem(code.data, code.size, &options);
@@ -171,15 +193,6 @@ static struct slice verifier_reason(const struct bpf_unit *unit)
 static struct error *explain_load_failure(const struct bpf_unit *unit, int errnum)
 {
     struct slice reason = verifier_reason(unit);
-    if (errnum == ENOSYS)
-        return error_new("%s needs BPF, which this kernel lacks; use one built with "
-                         "CONFIG_BPF_SYSCALL=y",
-                         unit->purpose);
-    if (errnum == EPERM && !reason.size)
-        return error_new("%s needs BPF, which is forbidden here: capabilities within a user "
-                         "namespace do not count, and a seccomp filter or a security module may "
-                         "refuse it; run on the host, or in a privileged container",
-                         unit->purpose);
     const char *tracepoint = missing_tracepoint(unit);
     if (tracepoint)
         return error_new("%s needs the tracepoint %s, which this kernel lacks; use one built with "
@@ -268,7 +281,7 @@ static int queue_record(void *context, void *data, size_t size)
         record->tag = unit->tag;
         memcpy(record->bytes, data, size);
     }
-    return 0;
+    return collector_queue_is_full(unit->collector) ? -ENOSPC : 0;
 }
 
 struct error *bpf_unit_open_ring(struct bpf_unit *unit, const char *map,
@@ -284,7 +297,8 @@ struct error *bpf_unit_open_ring(struct bpf_unit *unit, const char *map,
 
 void bpf_unit_drain(struct bpf_unit *unit)
 {
-    ring_buffer__consume(unit->ring);
+    if (!collector_queue_is_full(unit->collector))
+        ring_buffer__consume(unit->ring);
 }
 
 uint64_t bpf_unit_missed_runs(const struct bpf_unit *unit)

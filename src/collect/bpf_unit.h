@@ -49,7 +49,8 @@ MUST_CHECK struct error *bpf_unit_iterate(struct bpf_unit *unit, const char *pro
  * once. Call it in prepare(). */
 MUST_CHECK struct error *bpf_unit_open_ring(struct bpf_unit *unit, const char *map,
                                             struct collector *collector, uint16_t tag);
-/* In drain(): moves the ring's records to the collector's queue, with that tag. */
+/* In drain(): moves the ring's records to the collector's queue, with that tag. While the queue is
+ * full they stay in the ring, so the program must count what it cannot submit. */
 void bpf_unit_drain(struct bpf_unit *unit);
 
 /* How often the kernel skipped a program because it was already running on that CPU. */

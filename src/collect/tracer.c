@@ -5,7 +5,7 @@
 #include "collect/pid_namespace.h"
 #include "collect/tracer_decode.h"
 #include "host/syscalls.h"
-#include "model/thread_states.h"
+#include "model/explanation.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -166,6 +166,9 @@ static struct error *describe_input(struct tracer *tracer)
     struct model *model = collection->model;
     if (settings->scope != SCOPE_PROCESSES && settings->pid_namespace != ROOT_PID_NAMESPACE)
         TRY(quality_note(&model->quality, "only the processes of this pid namespace were traced"));
+    if (settings->calls == CALLS_EACH)
+        TRY(model_set_number(model, collection->input, PROPERTY_CALLS,
+                             (int64_t)settings->min_call_ns));
     /* Another tracer of the session may give more. */
     if (settings->switches == SWITCHES_ALL)
         return model_set_property(model, collection->input, PROPERTY_SWITCHES,

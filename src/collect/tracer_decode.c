@@ -49,7 +49,8 @@ static struct error *decode_call(struct tracer_decoder *decoder, const struct tr
 {
     const string_id *path =
         record->call.file_key ? map_find(&decoder->file_names, record->call.file_key) : NULL;
-    *call = (struct call_event){.duration_ns = (int64_t)record->call.duration_ns,
+    *call = (struct call_event){.line = decoder->line++,
+                                .duration_ns = (int64_t)record->call.duration_ns,
                                 .result = record->call.result,
                                 .fd = record->call.fd,
                                 .path = path ? *path : 0};
@@ -75,7 +76,8 @@ static struct error *decode_request(struct tracer_decoder *decoder,
              operation < COUNT_OF(operations) ? operations[operation] : "N",
              flags & REQUEST_FUA ? "F" : "", flags & REQUEST_READ_AHEAD ? "A" : "",
              flags & REQUEST_SYNC ? "S" : "", flags & REQUEST_META ? "M" : "");
-    *block = (struct block_event){.duration_ns = (int64_t)record->block.duration_ns,
+    *block = (struct block_event){.line = decoder->line++,
+                                  .duration_ns = (int64_t)record->block.duration_ns,
                                   .queued_ns = (int64_t)record->block.queued_ns,
                                   .sector = record->block.sector,
                                   .sectors = record->block.bytes / SECTOR_BYTES,

@@ -7,6 +7,7 @@
 struct tracer_decoder {
     struct collector *collector;
     MAP(string_id) file_names, call_names;
+    uint64_t line; /* counts calls and requests, as a text would */
     /* Where the scheduler's code lies; 0 if unknown. */
     uint64_t scheduler_start, scheduler_end;
 };

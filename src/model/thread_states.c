@@ -39,7 +39,8 @@ static struct error *follow(struct thread_states *states, struct task_identity t
     TRY_ALLOC(thread);
     if (!thread->task.tid) {
         thread->state = before;
-        thread->since_ns = states->window_start_ns ?: time_ns;
+        /* After a loss, it may be one whose birth was lost. */
+        thread->since_ns = states->last_loss_ns ? time_ns : states->window_start_ns ?: time_ns;
     }
     thread->task = (struct task_identity){task.pid ?: thread->task.pid, task.tid,
                                           task.comm ?: thread->task.comm};

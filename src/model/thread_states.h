@@ -4,9 +4,7 @@
  * spans. */
 #pragma once
 
-#include "base/error.h"
-#include "base/map.h"
-#include "model/event.h"
+#include "model/model.h"
 
 /* Set on an input whose every switch of the target is known to be there: "all", or "in calls". */
 #define PROPERTY_SWITCHES "switches"
@@ -82,6 +80,12 @@ void thread_states_deinit(struct thread_states *states);
 static inline struct task_identity event_task(const struct event *event)
 {
     return (struct task_identity){event->pid, event->tid, event->comm};
+}
+
+/* A task outside our pid namespace has no id either, but has its own name. */
+static inline bool task_is_idle(const struct model *model, struct task_identity task)
+{
+    return !task.tid && slice_starts_with(model_string(model, task.comm), SLICE("swapper"));
 }
 
 /* Times come from files, so a difference may not fit. Never negative. */

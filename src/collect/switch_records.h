@@ -1,0 +1,11 @@
+/* The switches of one's own processes, from the context_switch records that perf events give
+ * without privileges. They come without stacks, wake-ups or the other side of the switch: leaving
+ * a CPU is an EVENT_SWITCH, and returning to one an EVENT_THREAD. */
+#pragma once
+
+#include "collect/collector.h"
+
+/* Takes `why_not_bpf`, even on failure. It becomes a note, or the error for a target that is not a
+ * set of processes. */
+MUST_CHECK struct error *switch_records_create(struct error *why_not_bpf,
+                                               struct collector **collector);

@@ -1,0 +1,40 @@
+#include "model/explanation.h"
+
+const struct call_wait *slow_call_main_wait(const struct slow_call *call)
+{
+    for (size_t i = 0; i < call->wait_count; i++)
+        if (call->waits[i].function)
+            return &call->waits[i];
+    return call->wait_count ? call->waits : NULL;
+}
+
+const char *wake_source_key(uint32_t source)
+{
+    static const char *const keys[] = {
+        [WAKE_UNKNOWN] = "task_or_interrupt",
+        [WAKE_TASK] = "task",
+        [WAKE_INTERRUPT] = "interrupt",
+        [WAKE_TIMER] = "timer",
+        [WAKE_DISK] = "disk",
+        [WAKE_NETWORK] = "network",
+    };
+    return keys[source < COUNT_OF(keys) ? source : WAKE_UNKNOWN];
+}
+
+const char *span_state_key(uint32_t state)
+{
+    static const char *const keys[] = {
+        [THREAD_RUNNING] = "running",
+        [THREAD_RUNNABLE] = "runnable",
+        [THREAD_BLOCKED] = "blocked",
+    };
+    return state < COUNT_OF(keys) ? keys[state] : "unknown";
+}
+
+const struct wait_reason *reason_of_state(uint32_t state)
+{
+    static const struct wait_reason running = {"running", "running in the kernel"};
+    static const struct wait_reason runnable = {"cpu", "ready to run, but waiting for a CPU"};
+    static const struct wait_reason unknown = {"unknown", "unknown: the events are missing"};
+    return state == THREAD_RUNNING ? &running : state == THREAD_RUNNABLE ? &runnable : &unknown;
+}

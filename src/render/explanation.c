@@ -1,0 +1,303 @@
+#include "render/explanation.h"
+
+#include "base/clock.h"
+#include "render/escape.h"
+#include "render/table.h"
+#include "render/units.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define INDENT "   "
+
+enum {
+    LINE_COLUMNS = 100,
+    SHOWN_FRAMES = 24,
+    SHOWN_DIRECT = 6,
+    SHOWN_CONCURRENT = 3,
+    SHOWN_UNFINISHED = 3,
+    SHOWN_CAUSES = 12,
+    MAX_ERRNO = 4095,
+};
+
+struct page {
+    struct writer *out;
+    struct model *model;
+};
+
+static void write_name(struct page *page, string_id name)
+{
+    escape_terminal(page->out, model_string(page->model, name));
+}
+
+static void write_task(struct page *page, struct task_identity task)
+{
+    write_name(page, task.comm);
+    if (task.tid)
+        writer_format(page->out, " (thread %" PRIu32 ")", task.tid);
+    else
+        writer_text(page->out, " (outside this pid namespace)");
+}
+
+static const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static void write_heading(struct page *page, const struct event *event)
+{
+    const struct call_event *call = &event->call;
+    write_name(page, call->name);
+    if (call->path) {
+        writer_text(page->out, " on ");
+        write_name(page, call->path);
+    } else if (call->fd != NO_FD) {
+        writer_format(page->out, " on descriptor %" PRId64, call->fd);
+    }
+    writer_format(page->out, event->type == EVENT_CALL ? " took %s" : " had not returned after %s",
+                  format_duration(call->duration_ns).text);
+    if (call->result < 0 && call->result >= -MAX_ERRNO) {
+        /* Numbers that the C library does not know ask for the call to be restarted. */
+        const char *name = strerrorname_np((int)-call->result);
+        writer_format(page->out, name ? " and failed with %s" : " and was %s",
+                      name ? name : "interrupted");
+    }
+    writer_text(page->out, "\n" INDENT "in ");
+    write_task(page, event_task(event));
+    int64_t start_ns = call_start_ns(event);
+    writer_format(page->out, ", starting at %" PRId64 ".%06" PRId64 "\n", start_ns / NS_PER_SECOND,
+                  imaxabs(start_ns % NS_PER_SECOND) / NS_PER_US);
+}
+
+static void write_part(struct page *page, const struct slow_call *call, int64_t length_ns,
+                       const char *words)
+{
+    writer_format(page->out, INDENT "%9s %4.0f%%  %s", format_duration(length_ns).text,
+                  100 * (double)length_ns / (double)call->event.call.duration_ns, words);
+}
+
+static void write_waker(struct page *page, const struct waker *waker)
+{
+    static const char *const interrupts[] = {
+        [WAKE_INTERRUPT] = "an interrupt",
+        [WAKE_TIMER] = "a timer",
+        [WAKE_DISK] = "the disk",
+        [WAKE_NETWORK] = "the network",
+    };
+    writer_text(page->out, "woken by ");
+    if (waker->source < COUNT_OF(interrupts) && interrupts[waker->source]) {
+        writer_text(page->out, interrupts[waker->source]);
+        return;
+    }
+    write_task(page, waker->task);
+    if (waker->source != WAKE_TASK)
+        writer_text(page->out, ", or an interrupt while that ran");
+}
+
+static void write_wait(struct page *page, const struct slow_call *call,
+                       const struct call_wait *wait)
+{
+    write_part(page, call, wait->blocked_ns, wait->reason->words);
+    if (wait->count > 1)
+        writer_format(page->out, ", %s times", format_count((int64_t)wait->count).text);
+    if (wait->function || wait->waker.is_known)
+        writer_format(page->out, "\n" INDENT "%19s", "");
+    if (wait->function) {
+        writer_text(page->out, "in the kernel's ");
+        write_name(page, wait->function);
+        writer_text(page->out, wait->waker.is_known ? "; " : "");
+    }
+    if (wait->waker.is_known)
+        write_waker(page, &wait->waker);
+    writer_char(page->out, '\n');
+}
+
+static void write_state(struct page *page, const struct slow_call *call, uint32_t state,
+                        int64_t length_ns)
+{
+    write_part(page, call, length_ns, reason_of_state(state)->words);
+    if (state == THREAD_RUNNABLE && call->has_rival) {
+        if (task_is_idle(page->model, call->rival)) {
+            writer_text(page->out, " to wake from idle");
+        } else {
+            writer_text(page->out, " held by ");
+            write_task(page, call->rival);
+        }
+    }
+    writer_char(page->out, '\n');
+}
+
+/* Every part, longest first. */
+static void write_parts(struct page *page, const struct slow_call *call)
+{
+    int64_t states_ns[] = {[THREAD_RUNNING] = call->parts.running_ns,
+                           [THREAD_RUNNABLE] = call->parts.runnable_ns,
+                           [SPAN_UNKNOWN] = call->parts.unknown_ns};
+    for (size_t wait = 0;;) {
+        uint32_t longest = 0;
+        for (uint32_t state = 0; state < COUNT_OF(states_ns); state++)
+            longest = states_ns[state] > states_ns[longest] ? state : longest;
+        if (wait < call->wait_count && call->waits[wait].blocked_ns >= states_ns[longest]) {
+            write_wait(page, call, &call->waits[wait++]);
+        } else if (states_ns[longest]) {
+            write_state(page, call, longest, states_ns[longest]);
+            states_ns[longest] = 0;
+        } else {
+            return;
+        }
+    }
+}
+
+static const char *request_verb(const struct model *model, const struct block_event *block)
+{
+    const char *letters = model_string(model, block->operation).data;
+    switch (letters[letters[0] == 'F' && block->sectors && letters[1]]) {
+    case 'R':
+        return "read";
+    case 'W':
+        return "write";
+    case 'F':
+        return "cache flush";
+    case 'D':
+        return "discard";
+    default:
+        return "command";
+    }
+}
+
+static void write_request(struct page *page, const struct call_request *request)
+{
+    const struct block_event *block = &request->event.block;
+    writer_format(page->out, INDENT "  %s", request_verb(page->model, block));
+    if (block->bytes)
+        writer_format(page->out, " of %s", format_bytes(block->bytes).text);
+    writer_format(page->out, " on disk %u,%u: %s queued, %s in the device", block->device >> 20,
+                  block->device & 0xfffff, format_duration(block->queued_ns).text,
+                  format_duration(block->duration_ns).text);
+    if (block->error)
+        writer_format(page->out, ", failed with error %" PRId32, block->error);
+    if (!request->is_direct) {
+        writer_text(page->out, ", from ");
+        write_task(page, event_task(&request->event));
+    }
+    writer_char(page->out, '\n');
+}
+
+static void write_requests(struct page *page, const struct slow_call *call, bool direct)
+{
+    uint64_t count = direct ? call->direct_count : call->concurrent_count, shown = 0;
+    if (!count)
+        return;
+    writer_text(page->out, direct ? INDENT "Its own disk requests (direct):\n"
+                                  : INDENT
+                               "Others at that time, perhaps unrelated (concurrent):\n");
+    VECTOR_EACH(request, &call->requests) {
+        if (request->is_direct == direct && shown < (direct ? SHOWN_DIRECT : SHOWN_CONCURRENT)) {
+            write_request(page, request);
+            shown++;
+        }
+    }
+    if (count > shown)
+        writer_format(page->out, INDENT "  and %s more\n",
+                      format_count((int64_t)(count - shown)).text);
+}
+
+static bool waited_for_storage(const struct slow_call *call)
+{
+    for (size_t i = 0; i < call->wait_count; i++)
+        if (call->waits[i].reason->is_storage || call->waits[i].kind >= WAIT_UNINTERRUPTIBLE)
+            return true;
+    return call->direct_count;
+}
+
+/* The program's own frames, innermost first. */
+static struct error *write_stack(struct page *page, const struct event *event)
+{
+    size_t shown = 0, column = 0;
+    stack_id stack = event->stack;
+    for (; stack && shown < SHOWN_FRAMES; stack = model_stack(page->model, stack).caller) {
+        frame_id frame = model_stack(page->model, stack).frame;
+        if (model_frame(page->model, frame)->flags & (FRAME_KERNEL | FRAME_INTERPRETER))
+            continue;
+        string_id label = 0;
+        TRY(model_frame_label(page->model, frame, &label));
+        size_t width = model_string(page->model, label).size;
+        const char *lead = !shown++                             ? INDENT "Called from "
+                           : column + width + 3 <= LINE_COLUMNS ? " < "
+                                                                : "\n" INDENT "  < ";
+        column = (lead[0] == '\n' ? 0 : column) + strlen(lead) + width;
+        writer_text(page->out, lead);
+        write_name(page, label);
+    }
+    if (shown)
+        writer_text(page->out, stack                            ? " < ...\n"
+                               : event->flags & EVENT_TRUNCATED ? " < [truncated]\n"
+                                                                : "\n");
+    return NULL;
+}
+
+static struct error *write_calls(struct page *page, const slow_call_list *calls, size_t limit)
+{
+    for (size_t i = 0; i < MIN(calls->count, limit); i++) {
+        const struct slow_call *call = &calls->items[i];
+        writer_format(page->out, "\n%zu. ", i + 1);
+        write_heading(page, &call->event);
+        write_parts(page, call);
+        write_requests(page, call, true);
+        if (waited_for_storage(call))
+            write_requests(page, call, false);
+        TRY(write_stack(page, &call->event));
+    }
+    return NULL;
+}
+
+static struct error *write_causes(struct page *page, const struct explanation *explanation)
+{
+    static const struct column columns[] = {
+        {NULL, "share"}, {NULL, "time"},  {NULL, "calls"},
+        {NULL, "call"},  {NULL, "cause"}, {NULL, "kernel function"},
+    };
+    SCOPED(table_deinit) struct table table = TABLE_WITH(columns);
+    int64_t rest_ns = explanation->slow_ns;
+    for (size_t i = 0; i < MIN(explanation->causes.count, SHOWN_CAUSES); i++) {
+        const struct cause *cause = &explanation->causes.items[i];
+        rest_ns = time_between(cause->total_ns, rest_ns);
+        TRY(table_add_row(&table,
+                          cell_share((double)cause->total_ns / (double)explanation->slow_ns),
+                          cell_nanoseconds(cause->total_ns), cell_integer(cause->call_count),
+                          cell_slice(model_string(page->model, cause->call_name)),
+                          cell_text(cause->reason->words),
+                          cell_slice(model_string(page->model, cause->function))));
+    }
+    if (rest_ns)
+        TRY(table_add_row(&table, cell_share((double)rest_ns / (double)explanation->slow_ns),
+                          cell_nanoseconds(rest_ns), cell_null(), cell_text(""),
+                          cell_text("all other causes"), cell_text("")));
+    writer_format(page->out, "\nCauses, over all %s slow call%s:\n\n",
+                  format_count((int64_t)explanation->slow_count).text,
+                  plural(explanation->slow_count));
+    return render_table_text(page->out, &table);
+}
+
+struct error *render_explanation_text(struct writer *out, const struct explanation *explanation,
+                                      struct model *model)
+{
+    struct page page = {out, model};
+    uint64_t count = explanation->slow_count;
+    if (!count)
+        writer_format(out, "No call took more than %s. Lower --min-latency to see faster ones.\n",
+                      format_duration(explanation->threshold_ns).text);
+    else
+        writer_format(out, "%s call%s took more than %s, %s in all.%s\n",
+                      format_count((int64_t)count).text, plural(count),
+                      format_duration(explanation->threshold_ns).text,
+                      format_duration(explanation->slow_ns).text,
+                      count > explanation->calls.count ? " These were the slowest:" : "");
+    TRY(write_calls(&page, &explanation->calls, SIZE_MAX));
+    if (explanation->unfinished.count)
+        writer_text(out, "\nThe longest calls that were still under way at the end:\n");
+    TRY(write_calls(&page, &explanation->unfinished, SHOWN_UNFINISHED));
+    if (count)
+        TRY(write_causes(&page, explanation));
+    return writer_status(out);
+}
