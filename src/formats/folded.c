@@ -19,9 +19,10 @@ static struct slice take_last_word(struct slice *text)
     while (start && text->data[start - 1] != ' ' && text->data[start - 1] != '\t')
         start--;
     struct slice word = slice_from(*text, start);
-    while (start && (text->data[start - 1] == ' ' || text->data[start - 1] == '\t'))
-        start--;
-    text->size = start;
+    text->size = start ? start - 1 : 0;
+    struct slice trimmed = slice_trim(*text);
+    if (!slice_ends_with(trimmed, SLICE(";"))) /* or else the last frame's name is blank */
+        *text = trimmed;
     return word;
 }
 

@@ -1,21 +1,19 @@
 #include "formats/perf_replay.h"
 
-#include "formats/event_name.h"
 #include "formats/perf_deferred.h"
 #include "formats/perf_features.h"
+#include "formats/perf_modules.h"
+#include "formats/perf_profiles.h"
 #include "formats/perf_tracepoints.h"
-#include "host/generic_events.h"
 #include "perf/kernel_abi.h"
 #include "perf/stacks.h"
 #include "symbols/namer.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
-#define KERNEL_PATH "[kernel.kallsyms]"
-
 enum { BATCH_EVENTS = 256 };
-enum { MISC_BUILD_ID_HAS_SIZE = 1 << 15, MISC_FILTERED_BY_BPF = 1 << 15 };
+enum { MISC_FILTERED_BY_BPF = 1 << 15 };
+
+/* Only between here and the namer, so that it counts a record's cuts and unnamed frames once. */
+enum { EVENT_SHARES_LAST_STACK = 1 << 15 };
 
 struct event_use {
     profile_id profile;
@@ -31,10 +29,13 @@ struct perf_replay {
     struct tasks *tasks;
     struct stacks *stacks; /* NULL until the file has described itself */
     struct namer *namer;
+    struct sink named; /* what the namer feeds */
+    stack_id last_stack;
+    uint16_t last_flags;
     struct tracepoints tracepoints;
     struct deferred_samples deferred;
     VECTOR(struct event_use) uses; /* by event */
-    struct interner spellings;
+    struct interner claimed_profiles;
     MAP(uint64_t) counter_values;
     uint64_t samples, lost_in_rings, lost_in_totals;
     int64_t first_ns, last_ns;
@@ -55,6 +56,26 @@ static struct error *emit(struct perf_replay *replay, const struct event *event)
     return replay->batched == BATCH_EVENTS ? pass_batch(replay) : NULL;
 }
 
+static struct error *pass_named(struct sink *sink, const struct event *events, size_t count)
+{
+    struct perf_replay *replay = CONTAINER_OF(sink, struct perf_replay, named);
+    size_t start = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!(events[i].flags & EVENT_SHARES_LAST_STACK)) {
+            replay->last_stack = events[i].stack;
+            replay->last_flags = events[i].flags;
+            continue;
+        }
+        struct event sharing = events[i];
+        sharing.stack = replay->last_stack;
+        sharing.flags = replay->last_flags;
+        TRY(sink_consume(replay->request->sink, events + start, i - start));
+        TRY(sink_consume(replay->request->sink, &sharing, 1));
+        start = i + 1;
+    }
+    return sink_consume(replay->request->sink, events + start, count - start);
+}
+
 /* Events */
 
 static bool has_chains(const struct perf_event_attr *attr)
@@ -68,61 +89,6 @@ static bool has_branch_stacks(const struct perf_event_attr *attr)
            attr->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK;
 }
 
-/* A cut-off file has lost the names that perf gave. */
-static void spell_event(const struct perf_replay *replay, const struct perf_file_event *event,
-                        string_id tracepoint, struct writer *name)
-{
-    const struct perf_event_attr *attr = &event->attr;
-    char generic[SUGGESTION_BYTES];
-    if (event->name)
-        writer_text(name, event->name);
-    else if (tracepoint)
-        writer_slice(name, model_string(replay->model, tracepoint));
-    else if (attr->type == PERF_TYPE_TRACEPOINT)
-        writer_format(name, "tracepoint %" PRIu64, (uint64_t)attr->config);
-    else if (generic_event_name(attr->type, (uint32_t)attr->config, generic))
-        writer_format(name, "%s%s", generic,
-                      attr->exclude_kernel ? ":u"
-                      : attr->exclude_user ? ":k"
-                                           : "");
-    else
-        writer_format(name, "event %" PRIu32 "/0x%" PRIx64, attr->type, (uint64_t)attr->config);
-}
-
-static bool is_clock(const struct perf_event_attr *attr)
-{
-    return attr->type == PERF_TYPE_SOFTWARE &&
-           (attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK);
-}
-
-static struct error *choose_profile(struct perf_replay *replay, const struct perf_file_event *event,
-                                    struct event_use *use)
-{
-    const struct perf_event_attr *attr = &event->attr;
-    SCOPED(writer_deinit) struct writer name = writer_to_memory();
-    spell_event(replay, event, use->tracepoint.name, &name);
-    TRY(writer_status(&name));
-    use->is_off_cpu = slice_equal(writer_contents(&name), SLICE("offcpu-time"));
-    bool has_period = attr->sample_type & (PERF_SAMPLE_PERIOD | PERF_SAMPLE_READ) || !attr->freq;
-    TRY(profile_for_event(replay->model, writer_contents(&name), has_period, &use->profile));
-
-    /* Events that share a profile must count different things, as on two kinds of core. */
-    struct profile_info info = *model_profile(replay->model, use->profile);
-    const uint64_t key[] = {use->profile, attr->type, attr->config};
-    uint32_t id = 0, end = interner_end(&replay->spellings);
-    TRY(interner_add(&replay->spellings, key, sizeof key, &id));
-    name.size = 0;
-    writer_slice(&name, model_string(replay->model, info.event));
-    if (id != end)
-        writer_format(&name, " #%" PRIu32, event->index + 1);
-    TRY(writer_status(&name));
-    return model_add_profile(replay->model, writer_contents(&name),
-                             has_period && (use->is_off_cpu || is_clock(attr))
-                                 ? SLICE(UNIT_NANOSECONDS)
-                                 : model_string(replay->model, info.unit),
-                             &use->profile);
-}
-
 static struct error *meet_event(struct perf_replay *replay, const struct perf_file_event *event)
 {
     const struct tracepoint *tracepoint =
@@ -132,7 +98,9 @@ static struct error *meet_event(struct perf_replay *replay, const struct perf_fi
     struct event_use use = {.tracepoint = tracepoint ? *tracepoint : (struct tracepoint){0}};
     if (use.tracepoint.kind && !(event->attr.sample_type & PERF_SAMPLE_RAW))
         use.tracepoint.kind = NULL;
-    TRY(choose_profile(replay, event, &use));
+    use.is_off_cpu = perf_event_is_off_cpu(event);
+    TRY(perf_profile_choose(replay->model, &replay->claimed_profiles, event, use.tracepoint.name,
+                            &use.profile));
     if (has_branch_stacks(&event->attr))
         TRY(quality_note(&replay->model->quality,
                          "call stacks from the branch record are not read: record with "
@@ -161,21 +129,13 @@ static struct error *choose_architecture(struct perf_replay *replay, const struc
     return NULL;
 }
 
-static struct error *expect_host(struct perf_replay *replay)
-{
-    uint32_t input = replay->request->input_index;
-    const char *hostname = model_property(replay->model, input, PROPERTY_HOSTNAME);
-    const char *release = model_property(replay->model, input, PROPERTY_KERNEL);
-    return hostname && release ? modules_expect_host(replay->modules, hostname, release) : NULL;
-}
-
 /* Waits for the first event, since a pipe sends its descriptions as records. */
 static struct error *meet_events(struct perf_replay *replay)
 {
     if (!replay->stacks) {
         const struct arch *arch = NULL;
         TRY(perf_features_describe(replay->file, replay->model, replay->request->input_index));
-        TRY(expect_host(replay));
+        TRY(perf_modules_expect_host(replay->modules, replay->model, replay->request->input_index));
         TRY(choose_architecture(replay, &arch));
         TRY(tracepoints_load(&replay->tracepoints,
                              perf_file_feature(replay->file, PERF_FEATURE_TRACING_DATA)));
@@ -302,6 +262,25 @@ static struct error *note_time(struct perf_replay *replay, int64_t time_ns)
     return NULL;
 }
 
+/* Leaves `event` ready for the same record's samples. */
+static struct error *emit_typed(struct perf_replay *replay, const struct tracepoint *tracepoint,
+                                struct slice raw, struct event *event)
+{
+    struct event typed = *event;
+    TRY(tracepoints_decode(&replay->tracepoints, tracepoint, raw, replay->samples, &typed));
+    if (!typed.type)
+        return NULL;
+    if (typed.type == EVENT_SWITCH)
+        typed.context_switch.next_pid = tasks_pid_of(replay->tasks, typed.context_switch.next_tid);
+    if (typed.type == EVENT_WAKEUP)
+        typed.wakeup.woken_pid = tasks_pid_of(replay->tasks, typed.wakeup.woken_tid);
+    if (!typed.pid)
+        typed.pid = tasks_pid_of(replay->tasks, typed.tid);
+    event->stack = 0;
+    event->flags = EVENT_SHARES_LAST_STACK;
+    return emit(replay, &typed);
+}
+
 static struct error *replay_sample(struct perf_replay *replay, const struct perf_file_event *source,
                                    struct slice record, const struct perf_sample *sample)
 {
@@ -315,7 +294,7 @@ static struct error *replay_sample(struct perf_replay *replay, const struct perf
     }
     bool is_typed = use->tracepoint.kind && !replay->request->options->samples_only;
     bool is_sampled = !is_typed || has_chains(attr);
-    uint64_t cookie = 0, line = replay->samples++;
+    uint64_t cookie = 0;
     bool is_deferred = sample_is_deferred(sample, &cookie);
     struct event event;
     TRY(note_time(replay, use->is_off_cpu ? 0 : sample->time_ns));
@@ -323,20 +302,10 @@ static struct error *replay_sample(struct perf_replay *replay, const struct perf
     TRY(start_event(replay, attr, sample, &event));
     if (is_sampled && (is_typed || !is_deferred))
         TRY(add_stack(replay, attr, sample, is_deferred ? &(struct slice){0} : NULL, &event));
-    if (is_typed) {
-        /* It must keep its place in time, so it cannot wait for a deferred chain. */
-        struct event typed = event;
-        TRY(tracepoints_decode(&replay->tracepoints, &use->tracepoint, sample->raw, line, &typed));
-        if (typed.type == EVENT_SWITCH)
-            typed.context_switch.next_pid =
-                tasks_pid_of(replay->tasks, typed.context_switch.next_tid);
-        if (typed.type == EVENT_WAKEUP)
-            typed.wakeup.woken_pid = tasks_pid_of(replay->tasks, typed.wakeup.woken_tid);
-        if (typed.type && !typed.pid)
-            typed.pid = tasks_pid_of(replay->tasks, typed.tid);
-        if (typed.type)
-            TRY(emit(replay, &typed));
-    }
+    /* It must keep its place in time, so it cannot wait for a deferred chain. */
+    if (is_typed)
+        TRY(emit_typed(replay, &use->tracepoint, sample->raw, &event));
+    replay->samples++;
     if (is_deferred)
         return deferred_hold(&replay->deferred, sample->tid, cookie, source->index, record);
     return is_sampled ? emit_samples(replay, source, sample, &event) : NULL;
@@ -390,32 +359,13 @@ static struct error *replay_switch(struct perf_replay *replay, struct perf_event
     return emit(replay, event);
 }
 
-/* perf names the kernel's mapping after a symbol, whose address it gives as the file offset. */
-static struct error *replay_kernel_mapping(struct perf_replay *replay,
-                                           struct perf_event_header header, struct cursor body)
-{
-    cursor_take(&body, 24); /* the task, and the range */
-    uint64_t address = cursor_u64(&body);
-    struct cursor identity = cursor_split(&body, header.type == PERF_RECORD_MMAP2 ? 32 : 0);
-    struct slice symbol = cursor_string(&body);
-    if (!slice_skip(&symbol, SLICE(KERNEL_PATH)))
-        return NULL;
-    struct build_id id = {.size = (uint8_t)cursor_u32(&identity)};
-    if (header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID && id.size && id.size <= BUILD_ID_BYTES) {
-        memcpy(id.bytes, identity.at, id.size);
-        TRY(modules_expect_build_id(replay->modules, KERNEL_PATH, &id));
-    }
-    return symbol.size && address ? modules_anchor_kernel(replay->modules, symbol.data, address)
-                                  : NULL;
-}
-
 static struct error *replay_task(struct perf_replay *replay, struct perf_event_header header,
                                  struct cursor body, struct slice record, uint32_t tid)
 {
     unsigned mode = header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
     bool is_mapping = header.type == PERF_RECORD_MMAP || header.type == PERF_RECORD_MMAP2;
     if (is_mapping && mode == PERF_RECORD_MISC_KERNEL)
-        return replay_kernel_mapping(replay, header, body);
+        return perf_modules_place_kernel(replay->modules, header, body);
     /* While the mappings that its waiting samples need are still there. */
     if (header.type == PERF_RECORD_EXIT ||
         (header.type == PERF_RECORD_COMM && header.misc & PERF_RECORD_MISC_COMM_EXEC))
@@ -463,30 +413,7 @@ struct error *perf_replay_record(struct perf_replay *replay, const struct perf_f
 
 struct error *perf_replay_build_ids(struct perf_replay *replay, struct cursor records)
 {
-    enum { ID_FIELD_BYTES = 24 };
-    while (cursor_left(&records)) {
-        struct slice rest = {(const char *)records.at, cursor_left(&records)};
-        struct perf_event_header header = perf_record_header(rest);
-        struct cursor record = cursor_split(&records, header.size);
-        cursor_take(&record, sizeof header + sizeof(int32_t));
-        const uint8_t *bytes = cursor_take(&record, ID_FIELD_BYTES);
-        struct slice path = cursor_string(&record);
-        if (record.failed)
-            return error_new("the list of build ids is damaged");
-        struct build_id id = {.size = BUILD_ID_BYTES};
-        if (header.misc & MISC_BUILD_ID_HAS_SIZE)
-            id.size = MIN(bytes[BUILD_ID_BYTES], BUILD_ID_BYTES);
-        else /* before perf 5.10, a short id was only padded with zeros */
-            while (id.size && !memcmp(bytes + id.size - 4, "\0\0\0", 4))
-                id.size -= 4;
-        memcpy(id.bytes, bytes, id.size);
-        /* perf lists the kernel under the path of its vmlinux, where it found one. */
-        unsigned mode = header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
-        bool is_kernel = mode == PERF_RECORD_MISC_KERNEL && strstr(path.data, "vmlinux");
-        if (mode != PERF_RECORD_MISC_GUEST_KERNEL && mode != PERF_RECORD_MISC_GUEST_USER)
-            TRY(modules_expect_build_id(replay->modules, is_kernel ? KERNEL_PATH : path.data, &id));
-    }
-    return NULL;
+    return perf_modules_expect_build_ids(replay->modules, records);
 }
 
 struct error *perf_replay_finish(struct perf_replay *replay)
@@ -517,7 +444,8 @@ struct error *perf_replay_create(const struct read_request *request, const struc
                                      .kallsyms = request->options->kallsyms};
     TRY(modules_create(request->model, &options, &made->modules));
     TRY(tasks_create(request->model, made->modules, &made->tasks));
-    TRY(namer_create(made->modules, request->sink, &made->namer));
+    made->named.consume = pass_named;
+    TRY(namer_create(made->modules, &made->named, &made->namer));
     TRY(error_wrap(perf_replay_build_ids(made, perf_file_feature(file, PERF_FEATURE_BUILD_IDS)),
                    "%s", input_name(request->input)));
     *replay = TAKE(made);
@@ -533,7 +461,7 @@ void perf_replay_destroy(struct perf_replay *replay)
     tracepoints_deinit(&replay->tracepoints);
     deferred_deinit(&replay->deferred);
     vector_deinit(&replay->uses);
-    interner_deinit(&replay->spellings);
+    interner_deinit(&replay->claimed_profiles);
     map_deinit(&replay->counter_values);
     free(replay);
 }

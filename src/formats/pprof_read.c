@@ -14,7 +14,8 @@ enum { HEAD_BYTES = 4096, FIELD_END = 16, MOST_COLUMNS = 4096, NO_COLUMN = -1 };
 enum { MOST_GATHERED_BYTES = 1 << 30 };
 
 struct column_use {
-    profile_id profile; /* 0 for a column that only counts another's samples */
+    profile_id profile;
+    bool only_counts; /* the samples of the next column; it then has no profile */
     int count_column;
     uint64_t scale;
     struct slice name, unit;
@@ -36,7 +37,7 @@ struct pprof_import {
     bool is_cut;                       /* then much that is referred to may be absent */
     struct writer gathered[FIELD_END]; /* each field as its offset, its size and its bytes */
     VECTOR(string_id) strings;
-    struct slice cpu_event;
+    struct slice cpu_event, default_column;
     VECTOR(struct column_use) columns;
     MAP(struct mapped) mappings;
     MAP(struct frame) functions;
@@ -157,26 +158,45 @@ static void convert_unit(struct column_use *column)
         column->unit = counts_samples(column) ? SLICE(UNIT_SAMPLES) : SLICE(UNIT_EVENTS);
 }
 
+static struct error *choose_default(struct pprof_import *import, struct slice bytes)
+{
+    struct cursor index = cursor_over(bytes.data, bytes.size);
+    return find_text(import, (int64_t)cursor_varint(&index), &import->default_column);
+}
+
+static struct error *assign_profile(struct pprof_import *import, struct column_use *column)
+{
+    struct slice name = column->name;
+    char unnamed[32];
+    snprintf(unnamed, sizeof unnamed, "value %td", column - import->columns.items + 1);
+    if (import->cpu_event.size && slice_equal(name, SLICE("cpu")))
+        name = import->cpu_event;
+    return column->only_counts
+               ? NULL
+               : model_add_profile(import->model, name.size ? name : slice_of(unnamed),
+                                   column->unit, &column->profile);
+}
+
+/* Reports show the first profile, so pprof's default column, or else its last, is added first. */
 static struct error *assign_profiles(struct pprof_import *import)
 {
-    int count = (int)import->columns.count;
+    int count = (int)import->columns.count, shown = count - 1;
     for (int i = 0; i < count; i++) {
         struct column_use *column = &import->columns.items[i];
-        if (column->count_column == NO_COLUMN && counts_samples(column) && i + 1 < count &&
-            !counts_samples(column + 1)) {
+        if (import->default_column.size && slice_equal(column->name, import->default_column))
+            shown = i;
+        column->only_counts =
+            counts_samples(column) && i + 1 < count && !counts_samples(column + 1);
+        if (column->only_counts)
             column[1].count_column = i;
-            continue;
-        }
         convert_unit(column);
         if (column->count_column == NO_COLUMN && slice_equal(column->unit, SLICE(UNIT_SAMPLES)))
             column->count_column = i;
-        if (import->cpu_event.size && slice_equal(column->name, SLICE("cpu")))
-            column->name = import->cpu_event;
-        char unnamed[32];
-        snprintf(unnamed, sizeof unnamed, "value %d", i + 1);
-        TRY(model_add_profile(import->model, column->name.size ? column->name : slice_of(unnamed),
-                              column->unit, &column->profile));
     }
+    if (count)
+        TRY(assign_profile(import, &import->columns.items[shown]));
+    VECTOR_EACH(column, &import->columns)
+        TRY(assign_profile(import, column));
     return NULL;
 }
 
@@ -392,6 +412,7 @@ static struct error *resolve(struct pprof_import *import)
     TRY(resolve_each(import, PPROF__PROFILE_FIELD__STRING, add_string));
     TRY(resolve_each(import, PPROF__PROFILE_FIELD__COMMENT, add_comments));
     TRY(resolve_each(import, PPROF__PROFILE_FIELD__COLUMN, add_column));
+    TRY(resolve_each(import, PPROF__PROFILE_FIELD__DEFAULT_COLUMN, choose_default));
     TRY(assign_profiles(import));
     TRY(resolve_each(import, PPROF__PROFILE_FIELD__MAPPING, add_mapping));
     TRY(resolve_each(import, PPROF__PROFILE_FIELD__FUNCTION, add_function));
