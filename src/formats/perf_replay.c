@@ -39,6 +39,7 @@ struct perf_replay {
     MAP(uint64_t) counter_values;
     uint64_t samples, lost_in_rings, lost_in_totals;
     int64_t first_ns, last_ns;
+    bool has_kernel_frames;
     size_t batched;
     struct event batch[BATCH_EVENTS];
 };
@@ -173,6 +174,10 @@ static struct error *add_stack(struct perf_replay *replay, const struct perf_eve
         input.user = deferred->data;
         input.user_count = deferred->size / sizeof(uint64_t);
     }
+    /* Reading the kernel's symbols takes longer than unwinding most files. */
+    if (input.kernel_count && !replay->has_kernel_frames)
+        TRY(namer_prepare_kernel(replay->namer));
+    replay->has_kernel_frames |= input.kernel_count != 0;
     TRY(stacks_build(replay->stacks, &input, event));
     if (!has_chains(attr))
         event->flags &= ~EVENT_TRUNCATED;
@@ -364,8 +369,10 @@ static struct error *replay_task(struct perf_replay *replay, struct perf_event_h
 {
     unsigned mode = header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
     bool is_mapping = header.type == PERF_RECORD_MMAP || header.type == PERF_RECORD_MMAP2;
-    if (is_mapping && mode == PERF_RECORD_MISC_KERNEL)
+    if (is_mapping && mode == PERF_RECORD_MISC_KERNEL) {
+        TRY(namer_drain(replay->namer)); /* its thread reads what this changes */
         return perf_modules_place_kernel(replay->modules, header, body);
+    }
     /* While the mappings that its waiting samples need are still there. */
     if (header.type == PERF_RECORD_EXIT ||
         (header.type == PERF_RECORD_COMM && header.misc & PERF_RECORD_MISC_COMM_EXEC))
@@ -413,6 +420,7 @@ struct error *perf_replay_record(struct perf_replay *replay, const struct perf_f
 
 struct error *perf_replay_build_ids(struct perf_replay *replay, struct cursor records)
 {
+    TRY(namer_drain(replay->namer));
     return perf_modules_expect_build_ids(replay->modules, records);
 }
 

@@ -8,8 +8,8 @@
 #define PROPERTY_CORE_COUNT "core_count"
 #define PROPERTY_SOCKETS "sockets" /* each socket's id and online CPUs: "0:0-3 1:4-7" */
 
-/* Sets those, and the host name, kernel, architecture, CPU model, id and count and our version. What
- * the machine does not tell is left out. */
+/* Sets those, and the host name, kernel, architecture, CPU model, id and count and our version.
+ * What the machine does not tell is left out. */
 MUST_CHECK struct error *machine_describe(const struct host *host, struct model *model,
                                           uint32_t input);
 

@@ -122,7 +122,8 @@ static struct error *unknown_model(struct slice name, const char *or_else)
     SCOPED(writer_deinit) struct writer known = writer_to_memory();
     for (const struct embedded_file *file = embedded_files; file->name; file++)
         if (built_in_name(file).size)
-            writer_format(&known, "%s%.*s", known.size ? ", " : "", SLICE_ARGS(built_in_name(file)));
+            writer_format(&known, "%s%.*s", known.size ? ", " : "",
+                          SLICE_ARGS(built_in_name(file)));
     return error_usage("there is no model '%.*s'; name one of %s%s", SLICE_ARGS(name),
                        writer_contents(&known).data, or_else);
 }

@@ -6,7 +6,9 @@
 
 enum {
     EVENTS_PER_JOB = 4096,
-    MOST_WAITING_EVENTS = 1 << 18, /* past this, the source waits for the names */
+    /* Past these, the source waits for the names. A file loses nothing by waiting. */
+    MOST_WAITING_EVENTS = 1 << 18,
+    MOST_WAITING_FROM_FILE = 1 << 14,
 };
 
 typedef VECTOR(struct event) event_list;
@@ -247,9 +249,10 @@ static struct error *namer_consume(struct sink *sink, const struct event *events
     TRY(sink_consume(namer->next, events, plain));
     for (size_t i = plain; i < count; i++)
         TRY(vector_push(&namer->waiting, events[i]));
+    size_t most = modules_are_live(namer->modules) ? MOST_WAITING_EVENTS : MOST_WAITING_FROM_FILE;
     return namer->waiting.count < EVENTS_PER_JOB
                ? NULL
-               : namer_advance(namer, namer->waiting.count >= MOST_WAITING_EVENTS);
+               : namer_advance(namer, namer->waiting.count >= most);
 }
 
 static struct error *namer_flush(struct sink *sink)
