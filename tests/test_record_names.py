@@ -1,0 +1,181 @@
+"""Names from every kind of binary, and no name rather than a wrong one."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from recording import CAPTURE, quality, record, record_attached, share_in_order, start_ready
+from support import ROOT, folded, needs_root, run, share, tool, workload
+
+PROGRAMS = ROOT / "tests/programs"
+SOURCE = PROGRAMS / "named.c"
+
+
+def build(*flags, compiler="gcc", output="program"):
+    run(tool(compiler), "-O2", "-fno-builtin", *flags, SOURCE, "-o", output)
+    return f"./{output}"
+
+
+def assert_named(stacks, *frames):
+    assert share_in_order(stacks, "main", *frames) == pytest.approx(0.5, abs=0.08)
+
+
+def line_of(marker):
+    return next(n for n, line in enumerate(SOURCE.read_text().splitlines(), 1) if marker in line)
+
+
+@pytest.mark.parametrize(
+    "compiler, flags",
+    [
+        ("gcc", ["-fuse-ld=bfd"]),
+        ("gcc", ["-fuse-ld=lld"]),
+        ("gcc", ["-fuse-ld=mold"]),
+        ("gcc", ["-no-pie", "-gdwarf-4", "-gz"]),
+        ("gcc", ["-static"]),
+        ("clang", []),
+    ],
+)
+def test_inlined_frames_lines_and_stubs(compiler, flags):
+    for linker in ("lld", "mold"):
+        if f"-fuse-ld={linker}" in flags:
+            tool(f"ld.{linker}")
+    stacks = record("-F", 4000, "--", build("-g", *flags, compiler=compiler), 500)
+    assert_named(stacks, "outer", "inner", "burn_ms")
+    assert_named(stacks, "call_library")
+    if compiler == "gcc" and "-static" not in flags:
+        stubs = [stack for stack in stacks if stack[-1] in ("abs@plt", "abs$plt")]
+        assert stubs and all(stack[-2] == "call_library" for stack in stubs)
+    frames = {frame for stack in folded(CAPTURE, "--lines") for frame in stack}
+    for name in ("outer", "inner"):
+        place = f"named.c:{line_of(f'line of {name}')}"
+        assert any(frame.startswith(name) and place in frame for frame in frames)
+
+
+def test_cpp_names():
+    run(tool("g++"), "-O2", "-g", PROGRAMS / "named.cc", "-o", "program")
+    basket = "shop::(anonymous namespace)::Basket<std::vector<int, std::allocator<int> > >"
+    assert share_in_order(record("--", "./program"), "main", f"{basket}::add", "burn_ms") > 0.9
+
+
+@pytest.mark.parametrize("flags", [[], ["-Csymbol-mangling-version=v0"]])
+def test_rust_names(flags):
+    run(tool("rustc"), "-O", "-g", *flags, PROGRAMS / "named.rs", "-o", "program")
+    names = {name for stack in record("--", "./program") for name in stack}
+    assert names & {"named::shop::Basket::add", "<named::shop::Basket>::add"}
+    assert not any(name.startswith(("_ZN", "_R")) for name in names)
+
+
+def split_debug_info(*flags):
+    program = build("-g", *flags)
+    run(tool("objcopy"), "--only-keep-debug", program, "program.debug")
+    run("objcopy", "--strip-all", "--add-gnu-debuglink=program.debug", program)
+    return program
+
+
+@pytest.mark.parametrize("build_id", ["sha1", "none"])
+def test_separate_debug_file(build_id):
+    program = split_debug_info(f"-Wl,--build-id={build_id}")
+    os.renames("program.debug", ".debug/program.debug")
+    assert_named(record("--", program, 400), "outer", "inner")
+
+
+@pytest.mark.parametrize("build_id", ["sha1", "none"])
+def test_the_debug_file_of_another_build_is_refused(build_id):
+    program = split_debug_info(f"-Wl,--build-id={build_id}")
+    other = build("-g", "-DOUTER=wrong", f"-Wl,--build-id={build_id}", output="other")
+    run("objcopy", "--only-keep-debug", other, "program.debug")
+    stacks = record("--", program, 300)
+    assert share(stacks, "wrong") == 0 and share(stacks, "[program]") > 0.9
+    assert quality()["unnamed_frames"] > 300
+    assert any("stripped" in note for note in quality()["notes"])
+
+
+def test_debug_file_by_build_id():
+    if not list(Path("/usr/lib/debug/.build-id").glob("*/*.debug")):
+        pytest.skip("libc6-dbg is not installed")
+    # Only libc's debug file has this local symbol.
+    assert share(record("--", build(), 300), "__libc_start_call_main") > 0.9
+
+
+def test_debug_information_shared_by_dwz():
+    program, other = build("-g"), build("-g", "-DOUTER=other", output="other")
+    run(tool("dwz"), "-m", "common.debug", "-M", "common.debug", program, other)
+    assert_named(record("--", program, 400), "outer", "inner")
+    os.remove("common.debug")
+    os.mkfifo("common.debug")
+    assert_named(record("--", program, 400, timeout=60), "outer")
+    assert any("gnu_debugaltlink" in note for note in quality()["notes"])
+
+
+def test_a_fifo_for_a_debug_file_is_not_opened():
+    program = split_debug_info()
+    os.remove("program.debug")
+    os.mkfifo("program.debug")
+    assert share(record("--", program, 200, timeout=60), "[program]") > 0.8
+
+
+@needs_root
+def test_root_does_not_read_a_private_debug_file_for_another_user():
+    program = split_debug_info()
+    os.chown(program, 65534, 65534)
+    os.chmod("program.debug", 0o600)
+    assert share(record("--", program, 200), "outer") == 0
+
+
+def test_mini_debug_info():
+    program = build()
+    run(tool("objcopy"), "--only-keep-debug", program, "mini")
+    run(tool("xz"), "mini")
+    run("objcopy", "--strip-all", "--add-section", ".gnu_debugdata=mini.xz", program)
+    assert_named(record("--", program, 400), "outer")
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_binary_deleted_or_replaced_before_attaching(spawn, replaced):
+    process = start_ready(spawn, build(), 400, "wait")
+    os.remove("program")
+    if replaced:
+        build("-DOUTER=wrong")
+    assert_named(record_attached(spawn, process), "outer")
+
+
+def test_a_binary_overwritten_in_place_never_lends_its_names():
+    first, second = build("-DOUTER=first", output="a"), build("-DOUTER=second", output="b")
+    script = f"cat {first} > p; chmod +x p; ./p 40; cat {second} > p; ./p 600"
+    stacks = record("--", "sh", "-c", script)
+    in_second = sum(value for stack, value in stacks.items() if "second" in stack) / 1e6
+    in_first = sum(value for stack, value in stacks.items() if "first" in stack) / 1e6
+    assert in_first < 30 and 250 < in_second < 312
+
+
+@needs_root
+def test_a_binary_in_another_mount_namespace(spawn):
+    os.mkdir("box")
+    split_debug_info()
+    build("-DOUTER=wrong", output="box/program")
+    script = "mount -t tmpfs none box && cp program* box && exec box/program 400 wait"
+    if run(tool("unshare"), "-m", "true", status=None).returncode:
+        pytest.skip("cannot make a mount namespace")
+    process = start_ready(spawn, "unshare", "-m", "sh", "-c", script)
+    os.remove("program.debug")
+    assert_named(record_attached(spawn, process), "outer", "inner")
+
+
+@needs_root
+def test_a_jit_map_under_the_inner_pid_and_tmp():
+    command = [tool("unshare"), "-m", "-p", "-f", "sh", "-c"]
+    if run(*command, "true", status=None).returncode:
+        pytest.skip("cannot make namespaces")
+    script = f"exec 3<{workload('known_stacks')}; mount -t tmpfs none /tmp; cat <&3 >/tmp/w;"
+    stacks = record("--", *command, script + "chmod +x /tmp/w; /tmp/w jit 300")
+    assert share(stacks, "script function 1") > 0.3
+
+
+def test_a_capture_reads_the_same_with_the_binaries_gone():
+    os.mkdir("bin")
+    record("--", build("-g", output="bin/program"), 200)
+    before = folded(CAPTURE, "--lines")
+    shutil.rmtree("bin")
+    assert folded(CAPTURE, "--lines") == before and share(folded(CAPTURE), "inner") > 0.3
