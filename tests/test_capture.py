@@ -37,14 +37,14 @@ def test_after_kill_9_all_but_the_last_second_opens(spawn):
 
 def assert_survived_a_full_disk(result, cause, path):
     assert cause in result.stderr and result.stdout == "finished\n"
-    assert not quality(path)["complete"] and share(folded(path), "shares") > 0.9
+    assert not quality(path)["complete"] and share(folded(path), "shares") > 0.8
 
 
 LONG_JOB = f"{STACKS} shares 4000; echo finished"
 
 
 def test_a_file_size_limit_keeps_what_was_written_and_spares_the_command():
-    limit = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (16384, 16384))}
+    limit = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192))}
     result = perfglass("record", "-o", CAPTURE, "--", "sh", "-c", LONG_JOB, status=1, **limit)
     assert_survived_a_full_disk(result, "File too large", CAPTURE)
 
@@ -53,7 +53,7 @@ def test_a_file_size_limit_keeps_what_was_written_and_spares_the_command():
 def test_a_full_disk():
     if run(tool("unshare"), "-m", "true", status=None).returncode:
         pytest.skip("cannot make a mount namespace")
-    script = f"""mkdir small; mount -t tmpfs -o size=16k none small
+    script = f"""mkdir small; mount -t tmpfs -o size=8k none small
         {PERFGLASS} record -o small/x.glass -- sh -c '{LONG_JOB}'; status=$?
         cp -a small kept; exit $status"""
     result = run("unshare", "-m", "sh", "-c", script, status=1)

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 
 #define DRAIN_PERIOD_NS (50 * NS_PER_MS)
 #define FLUSH_PERIOD_NS (50 * NS_PER_MS)
@@ -146,6 +147,9 @@ static void wait_for_records(const struct pipeline *pipeline)
 static void *drain_run(void *argument)
 {
     struct pipeline *pipeline = argument;
+    /* Where allowed: among thousands of runnable threads, a fair turn comes after the rings have
+     * overflowed. This thread only copies, so it takes little. */
+    setpriority(PRIO_PROCESS, (id_t)gettid(), PRIO_MIN);
     while (!pipeline->stop_wanted && !pipeline->failed) {
         int64_t now_ns = clock_now_ns();
         if (now_ns >= next_deadline_ns(pipeline)) {

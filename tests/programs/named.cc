@@ -7,8 +7,14 @@ namespace shop
 namespace
 {
 template <typename Item> struct Basket {
-    __attribute__((always_inline)) void weigh(const Item &) const { burn_ms(300); }
-    FRAME void add(const Item &item) const { weigh(item); }
+    __attribute__((always_inline)) void weigh(const Item &) const
+    {
+        burn_ms(300);
+    }
+    FRAME void add(const Item &item) const
+    {
+        weigh(item);
+    }
 };
 } // namespace
 } // namespace shop

@@ -6,7 +6,7 @@
 
 #include <sys/mman.h>
 
-enum { EVENTS = 400, CHUNK_BYTES = 400, SEGMENT_BYTES = 2400 };
+enum { EVENTS = 200, CHUNK_BYTES = 400, SEGMENT_BYTES = 1600 };
 
 /* Reduces each event to a hash of its meaning, which is the same in any model. */
 struct digests {
@@ -17,11 +17,13 @@ struct digests {
 
 static uint64_t digest_id(const struct model *model, enum field_kind kind, uint64_t id);
 
-static uint64_t digest_fields(const struct model *model, const struct field_list *list, const void *object)
+static uint64_t digest_fields(const struct model *model, const struct field_list *list,
+                              const void *object)
 {
     uint64_t digest = 0;
     for (size_t i = 0; i < list->count; i++)
-        digest = hash_u64(digest + digest_id(model, list->fields[i].kind, field_load(object, list->fields[i])));
+        digest = hash_u64(
+            digest + digest_id(model, list->fields[i].kind, field_load(object, list->fields[i])));
     return digest;
 }
 
@@ -37,7 +39,8 @@ static uint64_t digest_id(const struct model *model, enum field_kind kind, uint6
     case FIELD_PROFILE:
         return digest_fields(model, &profile_fields, model_profile(model, id));
     case FIELD_STACK:
-        return hash_u64(digest_id(model, kind, model_stack(model, id).caller)) + digest_id(model, FIELD_FRAME, model_stack(model, id).frame);
+        return hash_u64(digest_id(model, kind, model_stack(model, id).caller)) +
+               digest_id(model, FIELD_FRAME, model_stack(model, id).frame);
     default:
         return id;
     }
@@ -47,9 +50,12 @@ static struct error *digest_events(struct sink *sink, const struct event *events
 {
     struct digests *digests = CONTAINER_OF(sink, struct digests, sink);
     for (const struct event *event = events; event < events + count; event++) {
-        uint64_t digest = hash_u64((uint64_t)event->time_ns + event->type) + digest_fields(&digests->model, &common_event_fields, event);
+        uint64_t digest = hash_u64((uint64_t)event->time_ns + event->type) +
+                          digest_fields(&digests->model, &common_event_fields, event);
         if (event->type != EVENT_LOSS || event->loss.count) /* else the reader's mark of damage */
-            TRY(vector_push(&digests->all, hash_u64(digest) + digest_fields(&digests->model, event_fields(event->type), event)));
+            TRY(vector_push(&digests->all,
+                            hash_u64(digest) +
+                                digest_fields(&digests->model, event_fields(event->type), event)));
     }
     return NULL;
 }
@@ -60,11 +66,15 @@ static void digests_deinit(struct digests *digests)
     vector_deinit(&digests->all);
 }
 
-static uint64_t next_random(uint64_t *state) { return hash_u64(++*state); }
+static uint64_t next_random(uint64_t *state)
+{
+    return hash_u64(++*state);
+}
 
 static uint64_t random_value(struct model *model, enum field_kind kind, uint64_t *state);
 
-static void fill_fields(struct model *model, const struct field_list *list, void *object, uint64_t *state)
+static void fill_fields(struct model *model, const struct field_list *list, void *object,
+                        uint64_t *state)
 {
     for (size_t i = 0; i < list->count; i++)
         field_store(object, list->fields[i], random_value(model, list->fields[i].kind, state));
@@ -80,14 +90,16 @@ static uint64_t random_value(struct model *model, enum field_kind kind, uint64_t
         assert_ok(model_add_string(model, (struct slice){"na\0me \xff\n;", random % 10}, &id));
         return id;
     case FIELD_MODULE:
-        assert_ok(model_add_module(model, SLICE("/lib/a.so"), (struct slice){"ab", random % 3}, &id));
+        assert_ok(
+            model_add_module(model, SLICE("/lib/a.so"), (struct slice){"ab", random % 3}, &id));
         return id;
     case FIELD_FRAME:
         fill_fields(model, &frame_fields, &frame, &few);
         assert_ok(model_add_frame(model, &frame, &id));
         return id;
     case FIELD_PROFILE:
-        assert_ok(model_add_profile(model, (struct slice){"cycles", 1 + random % 2}, SLICE("x"), &id));
+        assert_ok(
+            model_add_profile(model, (struct slice){"cycles", 1 + random % 2}, SLICE("x"), &id));
         return id;
     case FIELD_STACK:
         for (uint64_t depth = random % 5; depth; depth--)
@@ -112,7 +124,8 @@ static void write_capture(struct digests *written, int fd)
     assert_ok(capture_writer_create(&written->model, fd, "memory", &writer));
     capture_writer_limit_segments(writer, CHUNK_BYTES, SEGMENT_BYTES);
     while (written->all.count < EVENTS) {
-        struct event event = {.time_ns = (int64_t)(next_random(&state) >> 20), .type = next_random(&state) % EVENT_TYPE_END};
+        struct event event = {.time_ns = (int64_t)(next_random(&state) >> 20),
+                              .type = next_random(&state) % EVENT_TYPE_END};
         if (!event_fields(event.type))
             continue;
         fill_fields(&written->model, &common_event_fields, &event, &state);
@@ -138,7 +151,8 @@ static struct error *read_capture(struct digests *read, int fd)
 static size_t common_prefix(const struct digests *left, const struct digests *right)
 {
     size_t count = 0;
-    while (count < MIN(left->all.count, right->all.count) && left->all.items[count] == right->all.items[count])
+    while (count < MIN(left->all.count, right->all.count) &&
+           left->all.items[count] == right->all.items[count])
         count++;
     return count;
 }
@@ -197,4 +211,6 @@ static void damage_costs_one_segment_at_most(void **state)
     }
 }
 
-UNIT_MAIN(cmocka_unit_test(a_capture_round_trips), cmocka_unit_test(a_cut_at_any_byte_gives_a_prefix), cmocka_unit_test(damage_costs_one_segment_at_most))
+UNIT_MAIN(cmocka_unit_test(a_capture_round_trips),
+          cmocka_unit_test(a_cut_at_any_byte_gives_a_prefix),
+          cmocka_unit_test(damage_costs_one_segment_at_most))

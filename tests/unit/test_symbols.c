@@ -29,7 +29,10 @@ static void read_kallsyms(const char *text, struct kernel_origin origin, struct 
 static void kallsyms_follow_the_anchor_and_stop_at_the_end(void **state)
 {
     SCOPED(symbol_table_deinit) struct symbol_table table = {0};
-    read_kallsyms("ffff1000 T _text\r\nffff1100 T __memcpy\nffff1100 T memcpy\nffff1200 T _etext\nffff1300 D data\nffff9000 t in_module\t[ext4]\n", (struct kernel_origin){.anchor_symbol = "_text", .anchor_address = 0xffff3000}, &table);
+    read_kallsyms("ffff1000 T _text\r\nffff1100 T __memcpy\nffff1100 T memcpy\nffff1200 T "
+                  "_etext\nffff1300 D data\nffff9000 t in_module\t[ext4]\n",
+                  (struct kernel_origin){.anchor_symbol = "_text", .anchor_address = 0xffff3000},
+                  &table);
     assert_string_equal(name_at(&table, 0xffff31ff), "memcpy");
     assert_string_equal(name_at(&table, 0xffff3200), "");
     assert_string_equal(name_at(&table, 0xffff1100), "");
@@ -39,7 +42,8 @@ static void kallsyms_follow_the_anchor_and_stop_at_the_end(void **state)
 static void zeroed_kallsyms_name_nothing(void **state)
 {
     SCOPED(symbol_table_deinit) struct symbol_table table = {0};
-    read_kallsyms("0000000000000000 T _text\n0000000000000000 T last\n", (struct kernel_origin){0}, &table);
+    read_kallsyms("0000000000000000 T _text\n0000000000000000 T last\n", (struct kernel_origin){0},
+                  &table);
     assert_int_equal(table.symbols.count, 0);
 }
 
@@ -86,7 +90,8 @@ static void expressions_compute_and_always_end(void **state)
     load[0].number = 9;
     assert_false(expression_evaluate(load, COUNT_OF(load), &context, &result));
     assert_false(expression_evaluate(&(Dwarf_Op){DW_OP_breg6}, 1, &context, &result));
-    assert_false(expression_evaluate(&(Dwarf_Op){DW_OP_skip, (Dwarf_Word)-3}, 1, &context, &result));
+    assert_false(
+        expression_evaluate(&(Dwarf_Op){DW_OP_skip, (Dwarf_Word)-3}, 1, &context, &result));
 }
 
 static void a_mapping_splits_those_that_it_overlaps(void **state)
@@ -111,7 +116,8 @@ struct seen {
 static struct error *check_order(void *context, const struct raw_record *record)
 {
     struct seen *seen = context;
-    assert_true(record->time_ns > seen->time_ns || (record->time_ns == seen->time_ns && record->tag > seen->tag));
+    assert_true(record->time_ns > seen->time_ns ||
+                (record->time_ns == seen->time_ns && record->tag > seen->tag));
     *seen = (struct seen){record->time_ns, record->tag, seen->count + 1};
     return NULL;
 }
@@ -123,12 +129,20 @@ static void records_come_back_by_time_then_arrival(void **state)
     for (uint16_t round = 0, tag = 0; round < 10; round++) {
         struct record_list list = {0};
         for (int i = 0; i < 1000; i++, tag++)
-            record_list_add(&list, round * 100 + (int64_t)(hash_u64(tag) % 150), tag % 300)->tag = tag;
+            record_list_add(&list, round * 100 + (int64_t)(hash_u64(tag) % 150), tag % 300)->tag =
+                tag;
         assert_ok(order_adopt(&order, &list));
-        assert_ok(order_release(&order, round < 9 ? round * 100 + 99 : INT64_MAX, check_order, &seen));
+        assert_ok(
+            order_release(&order, round < 9 ? round * 100 + 99 : INT64_MAX, check_order, &seen));
     }
     assert_int_equal(seen.count, 10000);
     assert_int_equal(order.bytes, 0);
 }
 
-UNIT_MAIN(cmocka_unit_test(kallsyms_follow_the_anchor_and_stop_at_the_end), cmocka_unit_test(zeroed_kallsyms_name_nothing), cmocka_unit_test(later_jit_lines_replace_those_that_they_overlap), cmocka_unit_test(a_symbol_that_expands_without_end_stays_mangled), cmocka_unit_test(expressions_compute_and_always_end), cmocka_unit_test(a_mapping_splits_those_that_it_overlaps), cmocka_unit_test(records_come_back_by_time_then_arrival))
+UNIT_MAIN(cmocka_unit_test(kallsyms_follow_the_anchor_and_stop_at_the_end),
+          cmocka_unit_test(zeroed_kallsyms_name_nothing),
+          cmocka_unit_test(later_jit_lines_replace_those_that_they_overlap),
+          cmocka_unit_test(a_symbol_that_expands_without_end_stays_mangled),
+          cmocka_unit_test(expressions_compute_and_always_end),
+          cmocka_unit_test(a_mapping_splits_those_that_it_overlaps),
+          cmocka_unit_test(records_come_back_by_time_then_arrival))

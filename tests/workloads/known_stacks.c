@@ -13,11 +13,20 @@
 static long duration_ms, number;
 
 /* Each differs, or the compiler would merge them. */
-FRAME static void sixty(void) { burn_ms(60); }
+FRAME static void sixty(void)
+{
+    burn_ms(60);
+}
 
-FRAME static void thirty(void) { burn_ms(30); }
+FRAME static void thirty(void)
+{
+    burn_ms(30);
+}
 
-FRAME static void ten(void) { burn_ms(10); }
+FRAME static void ten(void)
+{
+    burn_ms(10);
+}
 
 FRAME static void shares(void)
 {
@@ -28,7 +37,10 @@ FRAME static void shares(void)
     }
 }
 
-FRAME static void bottom(void) { burn_ms(duration_ms); }
+FRAME static void bottom(void)
+{
+    burn_ms(duration_ms);
+}
 
 FRAME static void descend(long depth)
 {
@@ -60,9 +72,9 @@ FRAME static void interrupted(void)
     KEEP_FRAME();
 }
 
-#define REPEAT_FOR_DURATION(statement) \
+#define REPEAT_FOR_DURATION(statement)                                                     \
     for (int64_t end_us = thread_cpu_us() + duration_ms * 1000; thread_cpu_us() < end_us;) \
-        for (int i = 0; i < 5000; i++) \
+        for (int i = 0; i < 5000; i++)                                                     \
     statement
 
 FRAME static void read_clock(void)
@@ -71,7 +83,10 @@ FRAME static void read_clock(void)
     REPEAT_FOR_DURATION(clock_gettime(CLOCK_MONOTONIC_COARSE, &now));
 }
 
-FRAME static void call_kernel(void) { REPEAT_FOR_DURATION(syscall(SYS_getppid)); }
+FRAME static void call_kernel(void)
+{
+    REPEAT_FOR_DURATION(syscall(SYS_getppid));
+}
 
 FRAME static int compare(const void *left, const void *right)
 {
@@ -99,7 +114,8 @@ FRAME static void realigned(void)
 FRAME static void touch_pages(void)
 {
     size_t page = (size_t)getpagesize(), size = (size_t)number * page;
-    volatile char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    volatile char *memory =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     madvise((void *)memory, size, MADV_NOHUGEPAGE);
     for (size_t at = 0; at < size; at += page)
         memory[at] = 1;
@@ -109,20 +125,23 @@ FRAME static void touch_pages(void)
 #ifdef __x86_64__
 static const unsigned char generated_code[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
 #else
-static const uint32_t generated_code[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0};
+static const uint32_t generated_code[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0000, 0xa8c17bfd,
+                                          0xd65f03c0};
 #endif
 
 /* The same address holds two functions in turn. */
 FRAME static void generated(void)
 {
-    char *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *code =
+        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(code, generated_code, sizeof generated_code);
     __builtin___clear_cache(code, code + sizeof generated_code);
     char path[64];
     snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
     FILE *map = fopen(path, "w");
     for (int round = 1; map && round <= 2; round++) {
-        fprintf(map, "%lx %zx script function %d\n", (unsigned long)code, sizeof generated_code, round);
+        fprintf(map, "%lx %zx script function %d\n", (unsigned long)code, sizeof generated_code,
+                round);
         fflush(map);
         ((void (*)(void (*)(void)))code)(bottom);
         usleep(700000);
@@ -135,7 +154,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } shapes[] = {{"shares", shares}, {"deep", deep}, {"signal", interrupted}, {"vdso", read_clock}, {"kernel", call_kernel}, {"callback", sort}, {"realigned", realigned}, {"faults", touch_pages}, {"jit", generated}};
+    } shapes[] = {{"shares", shares},       {"deep", deep},          {"signal", interrupted},
+                  {"vdso", read_clock},     {"kernel", call_kernel}, {"callback", sort},
+                  {"realigned", realigned}, {"faults", touch_pages}, {"jit", generated}};
     for (size_t i = 0; argc >= 3 && i < sizeof shapes / sizeof *shapes; i++) {
         if (strcmp(argv[1], shapes[i].name) != 0)
             continue;

@@ -42,7 +42,10 @@ FRAME static void forked_child(void)
     _exit(0);
 }
 
-FRAME static void after_exec(void) { burn_ms(duration_ms); }
+FRAME static void after_exec(void)
+{
+    burn_ms(duration_ms);
+}
 
 FRAME static void use_library(void)
 {
@@ -79,7 +82,8 @@ static void family(void)
     use_library();
 }
 
-/* Those that are `spawning` are born without a pause, so some are born while a profiler attaches. */
+/* Those that are `spawning` are born without a pause, so some are born while a profiler attaches.
+ */
 static void threads(long count, int spawning)
 {
     pthread_t *all = calloc((size_t)count, sizeof(pthread_t));
