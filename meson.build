@@ -14,6 +14,7 @@ add_project_arguments(
 add_project_link_arguments('-Wl,--gc-sections', '-Wl,-z,relro,-z,now', language: 'c')
 
 dependencies = [dependency('threads'), cc.find_library('m'), cc.find_library('iberty')]
+dependencies += cc.find_library('resolv') # for base64
 foreach name : ['libdw', 'libelf', 'libbpf', 'libtraceevent', 'libprotobuf-c', 'jansson']
   dependencies += dependency(name, static: static, include_type: 'system')
 endforeach

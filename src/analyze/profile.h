@@ -54,7 +54,13 @@ profile_id profile_next_event(const struct profile *profile, profile_id previous
 struct tree_options {
     enum profile_split split; /* no finer than the profile's own */
     bool lines;               /* tell frames apart by file and line */
-    bool by_name;             /* merge frames of one name, whatever their module */
+
+    /* For comparing builds: frames of one name merge, whatever their module or the suffix that a
+     * compiler gave them; a second event joins the first; and one thread name stands for another.
+     */
+    bool by_name;
+    profile_id other_event;
+    string_id old_comm, new_comm;
 };
 
 /* Fills an empty tree, arranged by name, with one event's stacks; with an `event` of 0, none.

@@ -3,6 +3,8 @@
 
 #include "base/writer.h"
 
+#include <ctype.h>
+
 struct tree_builder {
     const struct profile *profile;
     struct model *model;
@@ -29,14 +31,48 @@ static void tree_builder_deinit(struct tree_builder *builder)
 static struct error *builder_add_label(struct tree_builder *builder, struct label label,
                                        label_id *id)
 {
-    if (!builder->options.by_name || !label_is_code(label))
+    if (!builder->options.by_name)
         return call_tree_add_label(builder->tree, label, id);
-    label_id *first = map_insert(&builder->named_labels, label.name);
+    label_id *first =
+        map_insert(&builder->named_labels, map_pair_key(label.name, label.kind == LABEL_KERNEL));
     TRY_ALLOC(first);
     if (!*first)
         TRY(call_tree_add_label(builder->tree, label, first));
     *id = *first;
     return NULL;
+}
+
+/* Without what a compiler adds to a copy of a function, and Rust's hash of a build. */
+static struct slice name_in_any_build(struct slice name)
+{
+    static const char *const suffixes[] = {" [clone .", ".isra.", ".part.",     ".constprop.",
+                                           ".cold.",    ".llvm.", ".lto_priv.", ".__uniq."};
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+        const char *found = memmem(name.data, name.size, suffixes[i], strlen(suffixes[i]));
+        if (found && found > name.data &&
+            (!i || isdigit((unsigned char)found[strlen(suffixes[i])])))
+            name.size = (size_t)(found - name.data);
+    }
+    if (name.size > strlen(".cold") && slice_ends_with(name, SLICE(".cold")))
+        name.size -= strlen(".cold");
+    size_t hash_size = strlen("::h0123456789abcdef");
+    struct slice hash = slice_from(name, name.size - MIN(name.size - 1, hash_size));
+    uint64_t value = 0;
+    if (hash.size == hash_size && slice_skip(&hash, SLICE("::h")) &&
+        slice_to_number(hash, 16, &value))
+        name.size -= hash_size;
+    return name;
+}
+
+/* Folded stacks do not say which frames are the kernel's, but its ways in are known by name. */
+static bool is_kernel_entry(struct slice name)
+{
+    static const char *const prefixes[] = {"entry_SYSCALL_", "asm_exc_", "asm_sysvec_",
+                                           "asm_common_interrupt", "el0t_64_"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (slice_starts_with(name, slice_of(prefixes[i])))
+            return true;
+    return slice_ends_with(name, SLICE("_[k]"));
 }
 
 /* Interns the text written so far, and starts another. */
@@ -60,12 +96,17 @@ static enum label_kind frame_kind(const struct frame *frame)
 }
 
 static struct error *builder_label_frame(struct tree_builder *builder, frame_id id,
-                                         label_id *result)
+                                         bool called_by_kernel, label_id *result)
 {
     struct model *model = builder->model;
     const struct frame *frame = model_frame(model, id);
     struct label label = {.kind = frame_kind(frame)};
     TRY(model_frame_label(model, id, &label.name));
+    struct slice name = model_string(model, label.name);
+    if (!frame->module && !frame->flags && (called_by_kernel || is_kernel_entry(name)))
+        label.kind = LABEL_KERNEL;
+    if (builder->options.by_name)
+        TRY(model_add_string(model, name_in_any_build(name), &label.name));
     TRY(model_add_string(model, model_module_name(model, frame->module), &label.module));
     if (builder->options.lines && frame->file) {
         writer_slice(&builder->text, model_string(model, label.name));
@@ -100,7 +141,9 @@ static struct error *builder_make_root(struct tree_builder *builder,
         const char *host = model_property(model, origin->input, PROPERTY_HOSTNAME);
         TRY(builder_descend_made_up(builder, root, LABEL_TASK, host ? host : "[unknown host]"));
     }
-    writer_slice(&builder->text, model_string(model, origin->comm));
+    bool renamed = origin->comm == builder->options.old_comm;
+    writer_slice(&builder->text,
+                 model_string(model, renamed ? builder->options.new_comm : origin->comm));
     if ((split == SPLIT_PID || split == SPLIT_TID) && (origin->pid || origin->tid)) {
         if (origin->pid)
             writer_format(&builder->text, "-%u", origin->pid);
@@ -132,11 +175,12 @@ static struct error *builder_descend_stack(struct tree_builder *builder, node_id
     while (builder->path.count) {
         stack = builder->path.items[--builder->path.count];
         frame_id frame = model_stack(builder->model, stack).frame;
-        label_id *label = map_insert(&builder->frame_labels, frame);
+        bool in_kernel = call_tree_node_label(builder->tree, *node).kind == LABEL_KERNEL;
+        label_id *label = map_insert(&builder->frame_labels, map_pair_key(frame, in_kernel));
         node_id *known = map_insert(&builder->stack_nodes, map_pair_key(root, stack));
         TRY_ALLOC(label && known);
         if (!*label)
-            TRY(builder_label_frame(builder, frame, label));
+            TRY(builder_label_frame(builder, frame, in_kernel, label));
         TRY(call_tree_descend(builder->tree, node, *label));
         *known = *node;
     }
@@ -178,7 +222,8 @@ struct error *profile_build_tree(const struct profile *profile, profile_id event
     TRY(call_tree_init(tree, info.event, info.unit));
     for (size_t i = 0; i < profile->sums.count; i++) {
         node_id leaf = 0;
-        if (profile_origin(profile, &profile->sums.items[i])->profile == event)
+        profile_id own = profile_origin(profile, &profile->sums.items[i])->profile;
+        if (own == event || own == options.other_event)
             TRY(builder_add_sum(&builder, &profile->sums.items[i], &leaf));
         if (leaves)
             leaves[i] = leaf;

@@ -13,7 +13,7 @@ const struct option_spec read_option_specs[] = {
     {0},
 };
 
-struct error *inputs_read(struct inputs *inputs, const text_list *files,
+struct error *inputs_feed(struct inputs *inputs, const text_list *files,
                           const struct read_options *options, struct sink *sink)
 {
     if (!files->count && isatty(STDIN_FILENO))
@@ -28,6 +28,13 @@ struct error *inputs_read(struct inputs *inputs, const text_list *files,
             return error;
         inputs->cut_off = error_first(inputs->cut_off, error);
     }
+    return NULL;
+}
+
+struct error *inputs_read(struct inputs *inputs, const text_list *files,
+                          const struct read_options *options, struct sink *sink)
+{
+    TRY(inputs_feed(inputs, files, options, sink));
     return sink_finish(sink);
 }
 

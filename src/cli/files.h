@@ -16,6 +16,9 @@ struct inputs {
  * does not stop it, so that the command can still show its result. */
 MUST_CHECK struct error *inputs_read(struct inputs *inputs, const text_list *files,
                                      const struct read_options *options, struct sink *sink);
+/* The same, but leaves the sink unfinished. */
+MUST_CHECK struct error *inputs_feed(struct inputs *inputs, const text_list *files,
+                                     const struct read_options *options, struct sink *sink);
 /* After the result is written: prints the quality line, and fails if an input was cut off. */
 MUST_CHECK struct error *inputs_conclude(struct inputs *inputs);
 void inputs_deinit(struct inputs *inputs);

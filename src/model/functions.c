@@ -3,14 +3,15 @@
 node_id call_tree_program_frame(const struct call_tree *tree, node_id node)
 {
     const struct call_node *nodes = tree->nodes.items;
-    if (label_is_wait(call_tree_node_label(tree, node)) && nodes[node].parent)
-        node = nodes[node].parent;
+    struct label leaf = call_tree_node_label(tree, node);
+    if (leaf.kind != LABEL_KERNEL && !label_is_wait(leaf))
+        return node;
     for (node_id at = node; at; at = nodes[at].parent) {
-        struct label label = call_tree_node_label(tree, at);
-        if (label_is_code(label) && label.kind != LABEL_KERNEL)
+        enum label_kind kind = call_tree_node_label(tree, at).kind;
+        if (kind == LABEL_USER || kind == LABEL_JIT || kind == LABEL_RUBY)
             return at;
     }
-    return node;
+    return label_is_wait(leaf) ? nodes[node].parent : node;
 }
 
 static int compare_functions(const void *left_item, const void *right_item, void *model)

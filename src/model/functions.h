@@ -16,8 +16,8 @@ typedef VECTOR(struct function) function_list;
 MUST_CHECK struct error *functions_of_tree(const struct call_tree *tree, const struct model *model,
                                            function_list *functions);
 
-/* The nearest frame of the program's own at or above `node`: the one that entered the kernel. For
- * a stack with none, its last frame that is not a wait. */
+/* For a stack that ends in the kernel or in a wait, the function that entered the kernel, passing
+ * over what was inlined into it. Otherwise, or if there is none, the stack's last frame. */
 node_id call_tree_program_frame(const struct call_tree *tree, node_id node);
 
 /* The node that a node's self weight is charged to. Every wait ends in the same few frames of the

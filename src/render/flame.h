@@ -3,13 +3,7 @@
 #pragma once
 
 #include "base/writer.h"
-#include "model/call_tree.h"
-
-/* What a node's stacks weigh on each side of a comparison. */
-struct node_change {
-    double before, after;
-    bool significant;
-};
+#include "model/comparison.h"
 
 struct flame_graph {
     const struct call_tree *tree; /* arranged; its weights give the widths */

@@ -32,7 +32,8 @@ unsigned palette_for_frame(enum label_kind kind, struct slice name)
 
 unsigned palette_for_change(double change)
 {
-    int steps = (int)ceil(fmin(fabs(change), 1) * PALETTE_CHANGE_STEPS);
+    int steps = fabs(change) >= 1 ? PALETTE_CHANGE_STEPS
+                                  : (int)ceil(fabs(change) * (PALETTE_CHANGE_STEPS - 1));
     return PALETTE_CHANGE_START + PALETTE_CHANGE_STEPS + (change < 0 ? -steps : steps);
 }
 

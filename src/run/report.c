@@ -10,6 +10,7 @@
 #include "render/profile.h"
 #include "render/samples.h"
 #include "render/table.h"
+#include "run/html_report.h"
 
 struct report {
     const struct report_format *format;
@@ -22,6 +23,7 @@ struct report {
     struct sink *entry; /* what the sources feed */
     struct profile profile;
     struct sample_printer printer;
+    struct html_report *html;
 };
 
 struct report_format {
@@ -138,12 +140,25 @@ static struct error *open_stacks(struct report *report)
     return NULL;
 }
 
+static struct error *open_html(struct report *report)
+{
+    TRY(html_report_create(&report->options, report->model, &report->html));
+    report->target = html_report_sink(report->html);
+    return NULL;
+}
+
+static struct error *write_html(struct report *report)
+{
+    return html_report_write(report->html, report_title(report), report->out);
+}
+
 static const struct report_format formats[] = {
     {"text", .write = write_text},
     {"tree", .write = write_tree},
     {"stacks", .open = open_stacks},
     {"folded", .write = write_folded},
     {"svg", .write = write_svg},
+    {"html", .open = open_html, .write = write_html, .shows_calls = true},
     {"json", .write = write_json},
     {"pprof", &pprof_exporter},
     {"speedscope", &speedscope_exporter},
@@ -214,6 +229,7 @@ void report_destroy(struct report *report)
     pairing_deinit(&report->pairing);
     if (report->format->exporter && report->target)
         report->format->exporter->destroy(report->target);
+    html_report_destroy(report->html);
     profile_deinit(&report->profile);
     free(report);
 }

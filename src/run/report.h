@@ -12,12 +12,26 @@
 #include "base/writer.h"
 
 /* Each has a row in report.c. */
-#define REPORT_FORMATS \
-    "text|tree|stacks|folded|svg|json|pprof|speedscope|perfetto|rbperf-compact|rbperf-streaming"
+#define REPORT_FORMATS                                                                       \
+    "text|tree|stacks|folded|svg|html|json|pprof|speedscope|perfetto|rbperf-compact|rbperf-" \
+    "streaming"
 /* File name endings that differ from the format's name, for output_format(). */
 #define REPORT_EXTENSIONS                                                                      \
-    "collapsed=folded|pb.gz=pprof|pprof.gz=pprof|speedscope.json=speedscope|pftrace=perfetto|" \
+    "htm=html|collapsed=folded|pb.gz=pprof|pprof.gz=pprof|speedscope.json=speedscope|pftrace=" \
+    "perfetto|"                                                                                \
     "perfetto-trace=perfetto|rbperf=rbperf-compact"
+
+struct page;
+
+/* What a command other than `report` adds to the HTML report. Each part is optional. */
+struct page_options {
+    const char *first_view; /* one of the VIEW_ names of render/page.h */
+    const struct call_options *calls;
+    const int *plot; /* an enum call_plot_kind */
+    /* Called with `own` while the page is put together, to add findings, tables and links. */
+    struct error *(*add_own)(void *own, struct page *page);
+    void *own;
+};
 
 /* Zeroed is the plain report. The texts are borrowed. */
 struct report_options {
@@ -27,6 +41,7 @@ struct report_options {
     int64_t top;        /* functions in text and JSON; 0 is all */
     double min_percent; /* of the branches in the tree */
     const char *title;  /* NULL names the target or the input */
+    struct page_options page;
 };
 
 struct report;

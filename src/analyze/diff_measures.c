@@ -1,0 +1,206 @@
+#include "analyze/diff_measures.h"
+
+#include "analyze/call_pipeline.h"
+#include "analyze/call_summary.h"
+#include "analyze/noise.h"
+
+#include <math.h>
+
+struct run_measures {
+    struct call_pipeline pipeline;
+    struct call_summary calls;
+    struct sink *entry;
+};
+
+/* One number, over all runs. */
+struct measure {
+    struct measure_change result;
+    struct tally tallies[SIDES];
+    uint32_t runs[SIDES]; /* that gave a value */
+    bool absent_is_zero;
+    double rank; /* among those with the same verdict; the highest comes first */
+    size_t order;
+};
+
+struct measure_set {
+    struct model *model;
+    MAP(size_t) numbers; /* by subject and name */
+    VECTOR(struct measure) measures;
+    bool has_side[SIDES];
+};
+
+struct reading {
+    struct slice subject;
+    const char *name;
+    enum cell_kind kind;
+    double value, variance;
+    bool absent_is_zero;
+};
+
+static void measure_set_deinit(struct measure_set *set)
+{
+    map_deinit(&set->numbers);
+    vector_deinit(&set->measures);
+}
+
+struct error *measures_consume(struct measures *measures, enum side side, uint32_t run,
+                               const struct event *events, size_t count)
+{
+    TRY(vector_extend_to(&measures->runs[side], (size_t)run + 1));
+    struct run_measures *own = measures->runs[side].items[run];
+    if (!own) {
+        TRY_ALLOC(own = measures->runs[side].items[run] = calloc(1, sizeof *own));
+        own->entry =
+            call_pipeline_init(&own->pipeline, &(struct call_options)CALL_OPTIONS_ALL,
+                               measures->model, call_summary_init(&own->calls, measures->model));
+    }
+    return sink_consume(own->entry, events, count);
+}
+
+struct error *measures_finish(struct measures *measures)
+{
+    for (enum side side = 0; side < SIDES; side++)
+        VECTOR_EACH(run, &measures->runs[side])
+            if (*run)
+                TRY(sink_finish((*run)->entry));
+    return NULL;
+}
+
+void measures_deinit(struct measures *measures)
+{
+    for (enum side side = 0; side < SIDES; side++) {
+        VECTOR_EACH(run, &measures->runs[side]) {
+            if (!*run)
+                continue;
+            call_pipeline_deinit(&(*run)->pipeline);
+            call_summary_deinit(&(*run)->calls);
+            free(*run);
+        }
+        vector_deinit(&measures->runs[side]);
+    }
+}
+
+static struct error *measure_set_add(struct measure_set *set, enum side side,
+                                     struct reading reading)
+{
+    struct measure_change result = {.kind = reading.kind};
+    TRY(model_add_string(set->model, reading.subject, &result.subject));
+    TRY(model_add_string(set->model, slice_of(reading.name), &result.change.name));
+    size_t *number = map_insert(&set->numbers, map_pair_key(result.subject, result.change.name));
+    TRY_ALLOC(number);
+    if (!*number) {
+        TRY(vector_push(&set->measures,
+                        (struct measure){result, .order = set->measures.count,
+                                         .absent_is_zero = reading.absent_is_zero}));
+        *number = set->measures.count;
+    }
+    struct measure *measure = &set->measures.items[*number - 1];
+    tally_add(&measure->tallies[side], reading.value, reading.variance);
+    measure->runs[side]++;
+    set->has_side[side] = true;
+    return NULL;
+}
+
+/* The rank of a percentile is binomial, so its error is read off the histogram two standard
+ * deviations to each side. The histogram itself is good to 1%. */
+static double percentile_variance(const struct histogram *durations, double share)
+{
+    double reach = 2 * sqrt(share * (1 - share) / (double)durations->count);
+    double low = (double)histogram_percentile(durations, fmax(share - reach, 0));
+    double high = (double)histogram_percentile(durations, fmin(share + reach, 1));
+    return pow((high - low) / 4, 2) + pow(0.005 * high, 2);
+}
+
+static struct error *add_call(struct measure_set *set, enum side side,
+                              const struct call_totals *call, double work)
+{
+    /* With fewer calls beyond it than this, a percentile is little more than the maximum. */
+    enum { FEWEST_BEYOND = 5 };
+    static const struct {
+        const char *name;
+        double share;
+    } percentiles[] = {{"p50_ns", 0.5}, {"p99_ns", 0.99}, {"p999_ns", 0.999}};
+    const struct histogram *durations = &call->durations;
+    double count = (double)durations->count, total = (double)durations->total / work;
+    double squares = 0;
+    for (unsigned bucket = 0; bucket < HISTOGRAM_ROWS * HISTOGRAM_PARTS; bucket++)
+        if (histogram_count_in(durations, bucket))
+            squares += (double)histogram_count_in(durations, bucket) *
+                       pow((double)histogram_bucket_middle(bucket) / work, 2);
+    TRY(measure_set_add(
+        set, side,
+        (struct reading){call->name, "total_ns", CELL_NANOSECONDS, total, squares, true}));
+    TRY(measure_set_add(
+        set, side,
+        (struct reading){call->name, "count", CELL_REAL, count / work, count / work / work, true}));
+    for (size_t i = 0; i < COUNT_OF(percentiles); i++) {
+        double share = percentiles[i].share;
+        if (count * (1 - share) >= FEWEST_BEYOND - 1e-6)
+            TRY(measure_set_add(set, side,
+                                (struct reading){call->name, percentiles[i].name, CELL_NANOSECONDS,
+                                                 (double)histogram_percentile(durations, share),
+                                                 percentile_variance(durations, share)}));
+    }
+    return NULL;
+}
+
+static void measure_judge(struct measure *measure, const uint32_t all_runs[SIDES], double threshold)
+{
+    const uint32_t *runs = measure->absent_is_zero ? all_runs : measure->runs;
+    struct change *change = &measure->result.change;
+    if (runs[BEFORE] && runs[AFTER]) {
+        noise_judge(measure->tallies, runs, threshold, change);
+        return;
+    }
+    change->before = runs[BEFORE] ? measure->tallies[BEFORE].sum / runs[BEFORE] : NAN;
+    change->after = runs[AFTER] ? measure->tallies[AFTER].sum / runs[AFTER] : NAN;
+    change->margin = NAN;
+}
+
+static int compare_measures(const void *left_item, const void *right_item)
+{
+    const struct measure *left = left_item, *right = right_item;
+    return COMPARE(right->result.change.significant, left->result.change.significant)
+               ?: COMPARE(right->rank, left->rank)
+               ?: COMPARE(left->order, right->order);
+}
+
+static struct error *measure_set_list(struct measure_set *set, measure_list *list)
+{
+    vector_sort(&set->measures, compare_measures);
+    VECTOR_EACH(measure, &set->measures)
+        if (set->has_side[BEFORE] && set->has_side[AFTER])
+            TRY(vector_push(list, measure->result));
+    return NULL;
+}
+
+/* The call whose time grew most comes first. */
+static void rank_calls(struct measure_set *set)
+{
+    string_id total = interner_find(&set->model->strings, "total_ns", strlen("total_ns"));
+    VECTOR_EACH(measure, &set->measures) {
+        const size_t *number =
+            map_find(&set->numbers, map_pair_key(measure->result.subject, total));
+        measure->rank = change_difference(&set->measures.items[*number - 1].result.change);
+    }
+}
+
+struct error *measures_compare(struct measures *measures, const double work[SIDES],
+                               struct comparison *comparison)
+{
+    SCOPED(measure_set_deinit) struct measure_set calls = {measures->model};
+    for (enum side side = 0; side < SIDES; side++) {
+        for (size_t i = 0; i < MIN(measures->runs[side].count, comparison->runs[side]); i++) {
+            const struct run_measures *run = measures->runs[side].items[i];
+            if (!run)
+                continue;
+            VECTOR_EACH(call, &run->calls.calls)
+                TRY(add_call(&calls, side, call, work[side]));
+        }
+    }
+    double threshold = noise_threshold(calls.measures.count);
+    VECTOR_EACH(measure, &calls.measures)
+        measure_judge(measure, comparison->runs, threshold);
+    rank_calls(&calls);
+    return measure_set_list(&calls, &comparison->calls);
+}

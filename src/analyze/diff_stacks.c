@@ -1,0 +1,281 @@
+/* Compares stacks. Everything that gets a verdict is an item: each node of the tree, then each name
+ * three times over, as a function, as a cause and as an idle wait. */
+#include "analyze/diff_idle.h"
+#include "analyze/noise.h"
+#include "model/functions.h"
+
+#include <math.h>
+
+/* Waits are timed, not sampled, so a long one is not as uncertain as one heavy sample would be. */
+static const double WAIT_ERROR_SHARE = 0.02;
+
+enum role { AS_FUNCTION, AS_CAUSE, AS_IDLE, ROLES };
+
+struct item {
+    struct tally tallies[SIDES];
+    double value, variance; /* in the run at hand */
+};
+
+/* Where a leaf's weight goes: indexes in `named`. */
+struct leaf_roles {
+    uint32_t function, cause;
+};
+
+struct stack_comparer {
+    const struct diff *diff;
+    const profile_id *events;
+    struct comparison *result;
+    struct call_tree *tree;
+    node_id *leaves; /* by sum; 0 for one that is not compared */
+    bool *idle;      /* by node */
+    MAP(uint32_t) name_numbers;
+    change_list named;                   /* ROLES for each name */
+    VECTOR(struct item) items;           /* the nodes, then `named` */
+    MAP(struct leaf_roles) leaves_roles; /* by node */
+};
+
+static void stack_comparer_deinit(struct stack_comparer *comparer)
+{
+    free(comparer->leaves);
+    free(comparer->idle);
+    map_deinit(&comparer->name_numbers);
+    vector_deinit(&comparer->named);
+    vector_deinit(&comparer->items);
+    map_deinit(&comparer->leaves_roles);
+}
+
+struct thread_name_use {
+    string_id name;
+    double weight[SIDES], stackless;
+};
+
+/* Two builds of a program often differ in name. If each side's heaviest thread name is absent from
+ * the other side, they are taken for the same. */
+static struct error *comparer_match_programs(const struct stack_comparer *comparer,
+                                             struct tree_options *options)
+{
+    const struct diff *diff = comparer->diff;
+    SCOPED(map_deinit) MAP(struct thread_name_use) uses = {0};
+    VECTOR_EACH(sum, &diff->profile.sums) {
+        struct diff_input input;
+        if (!diff_uses_sum(diff, comparer->events, comparer->result->runs, sum, &input))
+            continue;
+        string_id name = profile_origin(&diff->profile, sum)->comm;
+        struct thread_name_use *use = map_insert(&uses, name);
+        TRY_ALLOC(use);
+        use->name = name;
+        use->weight[input.side] += (double)sum->weight;
+        use->stackless += sum->stack ? 0 : (double)sum->weight;
+    }
+    struct thread_name_use top[SIDES] = {0};
+    MAP_EACH(use, &uses)
+        for (enum side side = 0; side < SIDES; side++)
+            if (use->weight[side] > top[side].weight[side])
+                top[side] = *use;
+    for (enum side side = 0; side < SIDES; side++)
+        if (top[side].weight[!side] > 0 || top[side].stackless >= top[side].weight[side] / 2)
+            return NULL;
+    options->old_comm = top[BEFORE].name;
+    options->new_comm = top[AFTER].name;
+    return NULL;
+}
+
+static struct error *comparer_build_tree(struct stack_comparer *comparer, bool lines)
+{
+    const struct diff *diff = comparer->diff;
+    const profile_id *events = comparer->events;
+    struct tree_options options = {.lines = lines, .by_name = true, .other_event = events[AFTER]};
+    TRY(comparer_match_programs(comparer, &options));
+    TRY_ALLOC(comparer->leaves = calloc(diff->profile.sums.count + 1, sizeof(node_id)));
+    TRY(profile_build_tree(&diff->profile, events[BEFORE] ?: events[AFTER], options, comparer->tree,
+                           comparer->leaves));
+    TRY(vector_extend_to(&comparer->result->nodes, comparer->tree->nodes.count));
+    for (size_t i = 0; i < diff->profile.sums.count; i++) {
+        const struct stack_sum *sum = &diff->profile.sums.items[i];
+        struct diff_input input;
+        if (!diff_uses_sum(diff, events, comparer->result->runs, sum, &input)) {
+            comparer->leaves[i] = 0;
+            continue;
+        }
+        struct node_change *node = &comparer->result->nodes.items[comparer->leaves[i]];
+        *(input.side == BEFORE ? &node->self_before : &node->self_after) +=
+            (double)sum->weight / diff->work[input.side] / comparer->result->runs[input.side];
+        comparer->result->samples[input.side] += sum->samples;
+    }
+    TRY_ALLOC(comparer->idle = calloc(comparer->tree->nodes.count, sizeof(bool)));
+    return diff_find_idle(diff, comparer->tree, comparer->leaves, comparer->idle);
+}
+
+static double self_difference(const struct stack_comparer *comparer, node_id leaf)
+{
+    const struct node_change *node = &comparer->result->nodes.items[leaf];
+    return node->self_after - node->self_before;
+}
+
+static void change_add_state(struct change *change, struct label leaf, double difference)
+{
+    change->runnable += leaf.kind == LABEL_RUNNABLE ? difference : 0;
+    change->blocked += leaf.kind == LABEL_BLOCKED ? difference : 0;
+}
+
+static struct error *comparer_assign(struct stack_comparer *comparer, node_id leaf, node_id owner,
+                                     enum role role, uint32_t *index)
+{
+    string_id name = call_tree_node_label(comparer->tree, owner).name;
+    uint32_t *number = map_insert(&comparer->name_numbers, name);
+    TRY_ALLOC(number);
+    if (!*number) {
+        *number = (uint32_t)map_count(&comparer->name_numbers);
+        TRY(vector_extend_to(&comparer->named, (size_t)*number * ROLES));
+    }
+    *index = (*number - 1) * ROLES + role;
+    struct change *change = &comparer->named.items[*index];
+    double difference = self_difference(comparer, leaf);
+    change->name = name;
+    change_add_state(change, call_tree_node_label(comparer->tree, leaf), difference);
+    if (!change->example || fabs(difference) > fabs(self_difference(comparer, change->example)))
+        change->example = leaf;
+    return NULL;
+}
+
+static struct error *comparer_assign_leaves(struct stack_comparer *comparer)
+{
+    const struct call_tree *tree = comparer->tree;
+    for (size_t i = 0; i < comparer->diff->profile.sums.count; i++) {
+        node_id leaf = comparer->leaves[i];
+        if (!leaf || map_find(&comparer->leaves_roles, leaf))
+            continue;
+        struct leaf_roles *roles = map_insert(&comparer->leaves_roles, leaf);
+        TRY_ALLOC(roles);
+        TRY(comparer_assign(comparer, leaf, call_tree_self_owner(tree, leaf),
+                            comparer->idle[leaf] ? AS_IDLE : AS_FUNCTION, &roles->function));
+        if (comparer->idle[leaf])
+            continue;
+        TRY(comparer_assign(comparer, leaf, call_tree_program_frame(tree, leaf), AS_CAUSE,
+                            &roles->cause));
+        change_add_state(&comparer->result->total, call_tree_node_label(tree, leaf),
+                         self_difference(comparer, leaf));
+    }
+    return vector_extend_to(&comparer->items, tree->nodes.count + comparer->named.count);
+}
+
+static void item_add(struct item *item, double value, double variance)
+{
+    item->value += value;
+    item->variance += variance;
+}
+
+static void comparer_tally_run(struct stack_comparer *comparer, enum side side, uint32_t run)
+{
+    const struct diff *diff = comparer->diff;
+    struct item *nodes = comparer->items.items, *named = nodes + comparer->tree->nodes.count;
+    for (size_t i = 0; i < diff->profile.sums.count; i++) {
+        const struct stack_sum *sum = &diff->profile.sums.items[i];
+        const struct sample_origin *origin = profile_origin(&diff->profile, sum);
+        struct diff_input input = diff->inputs.items[origin->input];
+        node_id leaf = comparer->leaves[i];
+        if (!leaf || input.side != side || input.run != run)
+            continue;
+        double value = (double)sum->weight, variance = sum->variance, work = diff->work[side];
+        if (origin->state != THREAD_RUNNING && sum->weight != sum->samples)
+            variance = fmin(variance, pow(WAIT_ERROR_SHARE * value, 2));
+        const struct leaf_roles *roles = map_find(&comparer->leaves_roles, leaf);
+        item_add(&named[roles->function], value / work, variance / work / work);
+        if (!comparer->idle[leaf]) {
+            item_add(&named[roles->cause], value / work, variance / work / work);
+            item_add(&nodes[leaf], value / work, variance / work / work);
+        }
+    }
+    for (size_t id = comparer->tree->nodes.count - 1; id; id--)
+        item_add(&nodes[comparer->tree->nodes.items[id].parent], nodes[id].value,
+                 nodes[id].variance);
+    VECTOR_EACH(item, &comparer->items) {
+        tally_add(&item->tallies[side], item->value, item->variance);
+        item->value = item->variance = 0;
+    }
+}
+
+static int compare_changes(const void *left_item, const void *right_item, void *model)
+{
+    const struct change *left = left_item, *right = right_item;
+    return COMPARE(fabs(change_difference(right)), fabs(change_difference(left)))
+               ?: COMPARE(change_difference(right), change_difference(left))
+               ?: strcmp(model_string(model, left->name).data,
+                         model_string(model, right->name).data);
+}
+
+static int compare_causes(const void *left, const void *right, void *model)
+{
+    return COMPARE(change_difference(right) > 0, change_difference(left) > 0)
+               ?: compare_changes(left, right, model);
+}
+
+static struct error *comparer_judge_names(struct stack_comparer *comparer, double threshold)
+{
+    struct comparison *result = comparer->result;
+    change_list *lists[ROLES] = {&result->functions, &result->causes, &result->idle};
+    const struct item *items = comparer->items.items + comparer->tree->nodes.count;
+    for (size_t i = 0; i < comparer->named.count; i++) {
+        struct change change = comparer->named.items[i];
+        noise_judge(items[i].tallies, result->runs, threshold, &change);
+        if (change.example && (change.significant || i % ROLES != AS_CAUSE))
+            TRY(vector_push(lists[i % ROLES], change));
+    }
+    for (enum role role = 0; role < ROLES; role++)
+        if (lists[role]->count)
+            qsort_r(lists[role]->items, lists[role]->count, sizeof(struct change),
+                    role == AS_CAUSE ? compare_causes : compare_changes, comparer->diff->model);
+    return NULL;
+}
+
+static struct error *comparer_judge_nodes(struct stack_comparer *comparer, double threshold)
+{
+    struct comparison *result = comparer->result;
+    struct call_tree *tree = comparer->tree;
+    struct node_change *nodes = result->nodes.items;
+    for (size_t id = tree->nodes.count; id--;) {
+        struct change change;
+        noise_judge(comparer->items.items[id].tallies, result->runs, threshold, &change);
+        nodes[id].significant = change.significant;
+        nodes[id].before += nodes[id].self_before;
+        nodes[id].after += nodes[id].self_after;
+        if (id) {
+            nodes[tree->nodes.items[id].parent].before += nodes[id].before;
+            nodes[tree->nodes.items[id].parent].after += nodes[id].after;
+        }
+    }
+    /* Widths are whole numbers, and weights for each unit of work can be tiny. */
+    double scale = 1e9 / fmax(fmax(nodes[0].before, nodes[0].after), 1e-30);
+    for (size_t id = 0; id < tree->nodes.count; id++)
+        tree->nodes.items[id].self = (struct amount){
+            (uint64_t)ceil(scale * fmax(nodes[id].self_before, nodes[id].self_after))};
+    return call_tree_arrange(tree, comparer->diff->model, SIBLINGS_BY_NAME);
+}
+
+/* Folded stacks may hold nanoseconds or periods, and do not say so. */
+static struct error *note_doubtful_counts(const struct diff *diff, const struct comparison *result)
+{
+    enum { MOST_LIKELY_SAMPLES = 100 * 1000 * 1000 };
+    if (MAX(result->samples[BEFORE], result->samples[AFTER]) < MOST_LIKELY_SAMPLES)
+        return NULL;
+    return quality_note(&diff->model->quality,
+                        "these values are taken for numbers of samples: if they are times or "
+                        "periods, the noise is understated (fold stacks with --count)");
+}
+
+struct error *diff_compare_stacks(const struct diff *diff, const profile_id events[SIDES],
+                                  bool lines, struct comparison *comparison)
+{
+    SCOPED(stack_comparer_deinit)
+    struct stack_comparer comparer = {diff, events, comparison, &comparison->tree};
+    TRY(comparer_build_tree(&comparer, lines));
+    TRY(comparer_assign_leaves(&comparer));
+    for (enum side side = 0; side < SIDES; side++)
+        for (uint32_t run = 0; run < comparison->runs[side]; run++)
+            comparer_tally_run(&comparer, side, run);
+    double threshold = noise_threshold(map_count(&comparer.name_numbers));
+    noise_judge(comparer.items.items[0].tallies, comparison->runs, threshold, &comparison->total);
+    TRY(comparer_judge_names(&comparer, threshold));
+    TRY(comparer_judge_nodes(&comparer, threshold));
+    return note_doubtful_counts(diff, comparison);
+}

@@ -1,0 +1,53 @@
+// The summary at the top of the page: findings, the recording, and the quality of its data.
+
+/** @type {Record<string, string>} */
+const QUALITY_WORDS = {
+  lost: "events lost",
+  throttled: "times throttled",
+  truncated_stacks: "stacks cut",
+  unnamed_frames: "frames unnamed",
+  unpaired: "events unpaired",
+  skipped_lines: "lines skipped",
+  skipped_records: "records skipped",
+};
+const MOST_FINDINGS = 6;
+
+function showFindings() {
+  // The command that wrote the page has its own findings first.
+  const rank = (/** @type {{view: string}} */ { view }) => Number(!view || view !== DATA.firstView);
+  const findings = [...DATA.findings].sort((left, right) => rank(left) - rank(right));
+  const items = findings.slice(0, MOST_FINDINGS).map(({ subject, text, view, search }) => {
+    const code = element("code", { title: subject }, cutText(subject, 70));
+    const changes = { view: viewKey(view), search, zoom: "" };
+    if (!subject) return element("li", {}, text);
+    return element("li", {}, view ? linkTo(changes, code) : code, " ", text);
+  });
+  if (items.length) byId("findings").append(...items);
+  else byId("findings").replaceWith(element("p", {}, "The input holds nothing to report."));
+}
+
+function showQuality() {
+  const { quality } = DATA;
+  const counts = Object.entries(QUALITY_WORDS)
+    .filter(([key]) => quality[key])
+    .map(([key, words]) => `${formatCount(quality[key])} ${words}`);
+  const missing = quality.lost || quality.throttled || quality.skipped_lines;
+  let verdict = "✓ Complete, nothing lost";
+  if (missing) verdict = "▲ Some events are missing";
+  if (!quality.complete) verdict = "▲ Incomplete: an input was cut off";
+  byId("quality").append(
+    element("p", { class: missing || !quality.complete ? "warn" : "good" }, verdict),
+    element("p", {}, counts.join(", ")),
+    ...quality.notes.map((note) => element("p", { class: "quiet" }, note)),
+  );
+}
+
+function showSummary() {
+  byId("title").textContent = byId("title").title = document.title;
+  showFindings();
+  for (const { name, text } of DATA.facts)
+    byId("facts").append(element("dt", {}, name), element("dd", { title: text }, text));
+  if (!DATA.facts.length)
+    byId("facts").replaceWith(element("p", { class: "quiet" }, "The input names no machine."));
+  showQuality();
+}

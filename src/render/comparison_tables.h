@@ -1,0 +1,19 @@
+/* The parts of a comparison as tables, for people or for JSON. */
+#pragma once
+
+#include "model/comparison.h"
+
+struct change_format {
+    const struct comparison *comparison;
+    const struct model *model;
+    bool for_json; /* plain numbers, and more columns */
+    size_t top;    /* 0 is all */
+};
+
+/* Each adds a table to `parent`, which owns it. */
+MUST_CHECK struct error *table_of_changes(const struct change_format *format,
+                                          const struct change *changes, size_t count,
+                                          struct table *parent, struct table **table);
+MUST_CHECK struct error *table_of_measures(const struct change_format *format,
+                                           const measure_list *measures, struct table *parent,
+                                           struct table **table);

@@ -1,0 +1,287 @@
+/* The page is its scripts and styles, and one JSON value that assets/page_data.js describes. */
+#include "render/page.h"
+
+#include "base/clock.h"
+#include "base/embedded.h"
+#include "render/escape.h"
+#include "render/palette.h"
+#include "render/plot.h"
+#include "render/table.h"
+#include "render/units.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+void page_init(struct page *page, const struct model *model)
+{
+    *page = (struct page){.model = model};
+    page->findings = page->facts = page->blocks = page->profiles = page->phases =
+        writer_to_memory();
+}
+
+void page_deinit(struct page *page)
+{
+    writer_deinit(&page->findings);
+    writer_deinit(&page->facts);
+    writer_deinit(&page->blocks);
+    writer_deinit(&page->profiles);
+    writer_deinit(&page->phases);
+}
+
+struct writer *page_open_item(struct writer *list)
+{
+    writer_text(list, list->size ? ",\n{" : "{");
+    return list;
+}
+
+/* Writes `"key":"text",`. */
+static void write_member(struct writer *out, const char *key, const char *text)
+{
+    writer_format(out, "\"%s\":", key);
+    escape_json(out, slice_of(text ?: ""));
+    writer_char(out, ',');
+}
+
+struct writer *page_open_block(struct page *page, const char *view, const char *type)
+{
+    struct writer *out = page_open_item(&page->blocks);
+    write_member(out, "view", view);
+    write_member(out, "type", type);
+    return out;
+}
+
+PRINTF_LIKE(2, 0)
+static void close_with_text(struct writer *out, const char *format, va_list arguments)
+{
+    char *text = NULL;
+    if (vasprintf(&text, format, arguments) < 0) {
+        out->errnum = ENOMEM;
+        return;
+    }
+    writer_text(out, "\"text\":");
+    escape_json(out, slice_of(text));
+    writer_char(out, '}');
+    free(text);
+}
+
+void page_add_finding(struct page *page, struct finding finding, const char *format, ...)
+{
+    struct writer *out = page_open_item(&page->findings);
+    write_member(out, "subject", finding.subject);
+    write_member(out, "view", finding.view);
+    write_member(out, "search", finding.searches ? finding.subject : NULL);
+    va_list arguments;
+    va_start(arguments, format);
+    close_with_text(out, format, arguments);
+    va_end(arguments);
+}
+
+void page_add_fact(struct page *page, const char *name, const char *format, ...)
+{
+    write_member(page_open_item(&page->facts), "name", name);
+    va_list arguments;
+    va_start(arguments, format);
+    close_with_text(&page->facts, format, arguments);
+    va_end(arguments);
+}
+
+/* Names the property's distinct values over all inputs, or the first few. */
+static void page_add_property(struct page *page, const char *name, const char *key)
+{
+    const char *values[3] = {0};
+    size_t count = 0;
+    for (uint32_t input = 0; input < page->model->inputs.count && count < COUNT_OF(values);
+         input++) {
+        const char *value = model_property(page->model, input, key);
+        if (value && *value && value != values[0] && value != values[1]) /* they are interned */
+            values[count++] = value;
+    }
+    if (count)
+        page_add_fact(page, name, "%s%s%s%s", values[0], values[1] ? ", " : "", values[1] ?: "",
+                      values[2] ? " and more" : "");
+}
+
+void page_add_machine(struct page *page)
+{
+    page_add_property(page, "Host", PROPERTY_HOSTNAME);
+    page_add_property(page, "CPU", PROPERTY_CPU_MODEL);
+    page_add_property(page, "CPUs", PROPERTY_CPU_COUNT);
+    page_add_property(page, "Kernel", PROPERTY_KERNEL);
+    page_add_property(page, "Target", PROPERTY_TARGET);
+    int64_t unix_ns = 0;
+    struct tm calendar;
+    char date[64];
+    if (model_number(page->model, 0, PROPERTY_START_UNIX_NS, &unix_ns) &&
+        gmtime_r(&(time_t){unix_ns / NS_PER_SECOND}, &calendar) &&
+        strftime(date, sizeof date, "%Y-%m-%d %H:%M:%S UTC", &calendar))
+        page_add_fact(page, "Started", "%s", date);
+    if (page->duration_ns)
+        page_add_fact(page, "Length", "%s", format_duration(page->duration_ns).text);
+    if (page->model->inputs.count > 1)
+        page_add_fact(page, "Inputs", "%zu", page->model->inputs.count);
+}
+
+/* A cell is [its kind, its value]: kinds may differ down a column. */
+static void write_table_row(struct writer *out, const struct table *table, size_t row)
+{
+    static const char *const kinds[CELL_OBJECT + 1] = {
+        [CELL_NANOSECONDS] = "ns", [CELL_BYTES] = "bytes", [CELL_SHARE] = "share",
+        [CELL_INTEGER] = "whole",  [CELL_REAL] = "real",
+    };
+    for (size_t column = 0, shown = 0; column < table->column_count; column++) {
+        if (!table->columns[column].heading)
+            continue;
+        struct cell cell = table_row(table, row)[column];
+        if (cell.kind == CELL_ROWS || cell.kind == CELL_OBJECT ||
+            ((cell.kind == CELL_REAL || cell.kind == CELL_SHARE) && !isfinite(cell.real)))
+            cell = cell_null();
+        writer_format(out, "%s[\"%s\",", shown++ ? "," : "", kinds[cell.kind] ?: "");
+        render_cell_json(out, &cell);
+        writer_char(out, ']');
+    }
+}
+
+void page_add_table(struct page *page, const char *view, const char *title,
+                    const struct table *table)
+{
+    if (!table_row_count(table))
+        return;
+    struct writer *out = page_open_block(page, view, "table");
+    write_member(out, "title", title);
+    writer_text(out, "\"columns\":[");
+    for (size_t column = 0, shown = 0; column < table->column_count; column++) {
+        if (!table->columns[column].heading)
+            continue;
+        writer_text(out, shown++ ? ",{" : "{");
+        write_member(out, "key", table->columns[column].key);
+        writer_text(out, "\"heading\":");
+        escape_json(out, slice_of(table->columns[column].heading));
+        writer_char(out, '}');
+    }
+    writer_text(out, "],\"rows\":[");
+    for (size_t row = 0; row < table_row_count(table); row++) {
+        writer_text(out, row ? ",[" : "[");
+        write_table_row(out, table, row);
+        writer_char(out, ']');
+    }
+    writer_text(out, "]}");
+}
+
+void page_add_text(struct page *page, const char *view, const char *text)
+{
+    struct writer *out = page_open_block(page, view, "text");
+    writer_text(out, "\"text\":");
+    escape_json(out, slice_of(text));
+    writer_char(out, '}');
+}
+
+struct error *page_add_plot(struct page *page, const char *view, const struct plot *plot)
+{
+    SCOPED(writer_deinit) struct writer picture = writer_to_memory();
+    TRY(render_plot_svg(&picture, plot));
+    struct writer *out = page_open_block(page, view, "picture");
+    write_member(out, "title", plot->title);
+    writer_text(out, "\"svg\":");
+    escape_json(out, writer_contents(&picture));
+    writer_char(out, '}');
+    return NULL;
+}
+
+void page_add_series(struct page *page, const char *view, const struct plot_panel *panel)
+{
+    static const char *const kinds[] = {[PLOT_NUMBER] = "real",
+                                        [PLOT_NANOSECONDS] = "ns",
+                                        [PLOT_BYTES] = "bytes",
+                                        [PLOT_SHARE] = "share"};
+    VECTOR_EACH(series, &panel->series) {
+        struct writer *out = page_open_block(page, view, "series");
+        write_member(out, "title", panel->title);
+        write_member(out, "name", (*series)->name);
+        write_member(out, "kind", kinds[panel->y.unit]);
+        writer_text(out, "\"points\":[");
+        VECTOR_EACH(point, &(*series)->points) {
+            writer_format(out, "%s[%.0f,", point == (*series)->points.items ? "" : ",", point->x);
+            if (isfinite(point->y))
+                writer_format(out, "%.6g]", point->y);
+            else
+                writer_text(out, "null]");
+        }
+        writer_text(out, "]}");
+    }
+}
+
+void page_add_slow_calls(struct page *page, const struct table *calls, int64_t origin_ns)
+{
+    if (!table_row_count(calls))
+        return;
+    struct writer *out = page_open_block(page, VIEW_CALLS, "slow");
+    writer_format(out, "\"origin\":%" PRId64 ",\"calls\":", origin_ns);
+    render_cell_json(out, &cell_rows((struct table *)calls));
+    writer_char(out, '}');
+}
+
+void page_add_phases(struct page *page, const phase_list *phases)
+{
+    VECTOR_EACH(phase, phases) {
+        if (!phase->name)
+            continue;
+        struct writer *out = page_open_item(&page->phases);
+        write_member(out, "name", model_string(page->model, phase->name).data);
+        writer_format(out, "\"start\":%" PRId64 ",\"end\":%" PRId64 "}", phase->start_ns,
+                      phase->end_ns);
+    }
+}
+
+static struct error *write_list(struct writer *out, const char *key, struct writer *list)
+{
+    writer_format(out, "\"%s\":[", key);
+    writer_slice(out, writer_contents(list));
+    writer_text(out, "],\n");
+    return writer_status(list);
+}
+
+static struct error *write_page_data(struct writer *out, struct page *page)
+{
+    writer_text(out, "<script id=\"data\" type=\"application/json\">{");
+    write_member(out, "version", PERFGLASS_VERSION);
+    write_member(out, "firstView", page->first_view);
+    writer_format(out, "\"inverted\":%s,", page->inverted ? "true" : "false");
+    writer_format(out, "\"duration\":%" PRId64 ",\"shades\":%d,\"changeStart\":%d,\"kinds\":[",
+                  page->duration_ns, PALETTE_SHADES, PALETTE_CHANGE_START);
+    for (enum label_kind kind = 0; kind < LABEL_KIND_END; kind++)
+        writer_format(out, "%s\"%s\"", kind ? "," : "", palette_kind_name(kind));
+    writer_text(out, "],\"palette\":");
+    palette_write_json(out);
+    writer_text(out, ",\n");
+    TRY(write_list(out, "findings", &page->findings));
+    TRY(write_list(out, "facts", &page->facts));
+    TRY(write_list(out, "phases", &page->phases));
+    TRY(write_list(out, "blocks", &page->blocks));
+    TRY(write_list(out, "profiles", &page->profiles));
+    writer_text(out, "\"quality\":");
+    render_quality_json(out, &page->model->quality);
+    writer_text(out, "}</script>\n");
+    return NULL;
+}
+
+struct error *render_page(struct writer *out, struct page *page)
+{
+    writer_slice(out, embedded_find("render/assets/page_head.html"));
+    writer_text(out, "<title>");
+    escape_xml(out, slice_of(page->title ?: "perfglass"));
+    writer_text(out, "</title>\n<style>\n");
+    writer_slice(out, embedded_find("render/assets/page.css"));
+    writer_text(out, "</style>\n");
+    writer_slice(out, embedded_find("render/assets/page_body.html"));
+    TRY(write_page_data(out, page));
+    writer_text(out, "<script>\n");
+    writer_slice(out, embedded_find("render/assets/common.js"));
+    for (const struct embedded_file *file = embedded_files; file->name; file++)
+        if (slice_starts_with(slice_of(file->name), SLICE("render/assets/page_")) &&
+            slice_ends_with(slice_of(file->name), SLICE(".js")))
+            writer_slice(out, file->contents);
+    writer_text(out, "startPage();\n</script>\n");
+    return writer_status(out);
+}

@@ -1,0 +1,67 @@
+/* The HTML report: one file that asks nothing of the network. Results are added one by one, each to
+ * a named view, and a view exists once it has something to show. Findings and facts make up the
+ * summary. Every text is plain text, and is copied. */
+#pragma once
+
+#include "base/writer.h"
+#include "model/activity.h"
+#include "model/plot.h"
+#include "model/table.h"
+#include "render/flame.h"
+
+/* Views that the page draws itself, when it has a profile or latencies. Others may add to them. */
+#define VIEW_FLAME "Flame graph"
+#define VIEW_FUNCTIONS "Functions"
+#define VIEW_CALLS "Calls"
+
+struct page {
+    const struct model *model;
+    /* Borrowed, and optional. */
+    const char *title;
+    const char *first_view;
+    bool inverted;       /* the flame graph, when the page opens */
+    int64_t duration_ns; /* of the time axis */
+
+    struct writer findings, facts, blocks, profiles, phases; /* JSON, each without its brackets */
+};
+
+void page_init(struct page *page, const struct model *model);
+void page_deinit(struct page *page);
+
+struct finding {
+    const char *subject; /* set in code type: a function, a call, a thread */
+    const char *view;    /* where to look; may be NULL */
+    bool searches;       /* the subject is searched for there */
+};
+
+/* A sentence that goes on from the subject, if there is one. The first few findings are shown. */
+PRINTF_LIKE(3, 4)
+void page_add_finding(struct page *page, struct finding finding, const char *format, ...);
+PRINTF_LIKE(3, 4) void page_add_fact(struct page *page, const char *name, const char *format, ...);
+/* What the model's inputs say of the machine and the target. */
+void page_add_machine(struct page *page);
+
+/* Sortable, with the columns that have a heading. Text in a column whose key is "link" is a path
+ * relative to the page, and becomes a link. */
+void page_add_table(struct page *page, const char *view, const char *title,
+                    const struct table *table);
+void page_add_text(struct page *page, const char *view, const char *text);
+MUST_CHECK struct error *page_add_plot(struct page *page, const char *view,
+                                       const struct plot *plot);
+/* A panel of lines whose x is the page's time, drawn so that a range can be dragged over it. */
+void page_add_series(struct page *page, const char *view, const struct plot_panel *panel);
+/* The `calls` of `explain`. `origin_ns` is the page's time 0 on their clock. */
+void page_add_slow_calls(struct page *page, const struct table *calls, int64_t origin_ns);
+
+void page_add_phases(struct page *page, const phase_list *phases);
+MUST_CHECK struct error *page_add_latencies(struct page *page, const struct latencies *latencies);
+MUST_CHECK struct error *page_add_profile(struct page *page, const struct divided_profile *profile);
+/* `changes` is by node, as for a flame graph. */
+MUST_CHECK struct error *page_add_comparison(struct page *page, const struct call_tree *tree,
+                                             const struct node_change *changes);
+
+MUST_CHECK struct error *render_page(struct writer *out, struct page *page);
+
+/* For page_*.c: starts the next object of one of the page's lists, or of a view's blocks. */
+struct writer *page_open_item(struct writer *list);
+struct writer *page_open_block(struct page *page, const char *view, const char *type);
