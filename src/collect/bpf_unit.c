@@ -151,6 +151,14 @@ struct error *bpf_unit_resize(struct bpf_unit *unit, const char *name, uint32_t 
     return status ? error_system(-status, "cannot size the BPF map %s", name) : NULL;
 }
 
+struct error *bpf_unit_reuse_map(struct bpf_unit *unit, const char *name, int fd)
+{
+    struct bpf_map *map = NULL;
+    TRY(find_map(unit, name, &map));
+    int status = bpf_map__reuse_fd(map, fd);
+    return status ? error_system(-status, "cannot share the BPF map %s", name) : NULL;
+}
+
 void bpf_unit_omit(struct bpf_unit *unit, const char *name)
 {
     struct bpf_program *program = bpf_object__find_program_by_name(unit->object, name);

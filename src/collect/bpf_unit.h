@@ -27,6 +27,8 @@ MUST_CHECK struct error *bpf_unit_set_constants(struct bpf_unit *unit, const cha
                                                 const void *value, size_t size);
 /* In entries; for a ring, in bytes and a power of two. */
 MUST_CHECK struct error *bpf_unit_resize(struct bpf_unit *unit, const char *map, uint32_t size);
+/* Makes a map that exists stand in for the object's own. */
+MUST_CHECK struct error *bpf_unit_reuse_map(struct bpf_unit *unit, const char *map, int fd);
 /* Leaves a program out. */
 void bpf_unit_omit(struct bpf_unit *unit, const char *program);
 

@@ -24,6 +24,7 @@ struct collection {
     struct modules *modules;
     struct tasks *tasks;
     struct stacks *stacks;
+    struct ruby *ruby; /* see collect/ruby/ruby.h */
     /* The observed window. The decode thread may read the start; finish() may read the end. */
     int64_t start_ns, end_ns;
 
@@ -40,6 +41,8 @@ struct collector_ops {
     struct error *(*start)(struct collector *collector);
     /* Queues all that the kernel has by now. Called once more after stop(). */
     void (*drain)(struct collector *collector);
+    /* Optional. On the drain thread, sees each perf record without a stack as it is queued. */
+    void (*preview)(struct collector *collector, const struct raw_record *record);
     void (*stop)(struct collector *collector);
     struct error *(*decode)(struct collector *collector, const struct raw_record *record);
     /* Optional. Every record up to `time_ns` has been decoded. */

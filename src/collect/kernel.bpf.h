@@ -83,6 +83,12 @@ struct pt_regs {
 };
 #endif
 
+struct signal_struct {
+    struct {
+        int counter;
+    } live;
+};
+
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state;
@@ -94,6 +100,7 @@ struct task_struct {
     struct pid *thread_pid;
     struct task_struct *group_leader, *real_parent;
     struct mm_struct *mm;
+    struct signal_struct *signal;
     struct files_struct *files;
     struct css_set *cgroups;
     struct thread_struct thread;

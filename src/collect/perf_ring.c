@@ -35,6 +35,8 @@ static void queue_record(struct slice record, const struct perf_event_attr *attr
     queued->tag = tag;
     if (!unused) {
         memcpy(queued->bytes, record.data, record.size);
+        if (collector->ops->preview)
+            collector->ops->preview(collector, queued);
         return;
     }
     size_t stack_start = (size_t)(sample.stack.data - record.data), kept = room - unused;

@@ -234,6 +234,11 @@ const struct perf_event_attr *perf_set_attr(const struct perf_set *set)
     return &set->options.attr;
 }
 
+int perf_set_any_fd(const struct perf_set *set)
+{
+    return set->fds.items[0];
+}
+
 struct error *perf_set_start(struct perf_set *set)
 {
     if (set->options.attr.enable_on_exec)
@@ -267,9 +272,11 @@ static struct error *set_lose(struct perf_set *set, int64_t time_ns, uint64_t co
         "records of new processes and mappings were lost; short-lived processes may be unnamed");
 }
 
-static struct error *set_check_owner(struct perf_set *set, const struct perf_sample *sample,
-                                     bool *wanted)
+struct error *perf_set_wants(struct perf_set *set, const struct perf_sample *sample, bool *wanted)
 {
+    *wanted = true;
+    if (!set->may_have_duplicates || !sample->id)
+        return NULL;
     if (map_count(&set->owners) >= MOST_OWNERS)
         map_clear(&set->owners);
     struct owner *owner =
@@ -303,8 +310,7 @@ struct error *perf_set_decode(struct perf_set *set, const struct raw_record *rec
     case PERF_RECORD_UNTHROTTLE:
         return NULL;
     default:
-        *wanted = true;
-        return set->may_have_duplicates ? set_check_owner(set, sample, wanted) : NULL;
+        return perf_set_wants(set, sample, wanted);
     }
 }
 

@@ -15,6 +15,7 @@ struct perf_set_options {
     int bpf_program_fd;   /* attached to each event as soon as it is open; 0 for none */
     /* Its records describe tasks, and are no events: a loss makes us rescan instead of count. */
     bool describes_tasks;
+    bool is_probe; /* a tracepoint that stands for a user-space probe */
 };
 
 struct perf_set;
@@ -28,6 +29,9 @@ void perf_set_close(struct perf_set *set);
 /* As it was opened. */
 const struct perf_event_attr *perf_set_attr(const struct perf_set *set);
 
+/* One of its events, for what applies to the tracepoint as a whole. */
+int perf_set_any_fd(const struct perf_set *set);
+
 MUST_CHECK struct error *perf_set_start(struct perf_set *set);
 void perf_set_drain(struct perf_set *set);
 void perf_set_stop(struct perf_set *set);
@@ -36,6 +40,9 @@ void perf_set_stop(struct perf_set *set);
  * while attaching. Otherwise sets `*wanted` and fills `sample`. */
 MUST_CHECK struct error *perf_set_decode(struct perf_set *set, const struct raw_record *record,
                                          struct perf_sample *sample, bool *wanted);
+/* The same test for duplicates, for a sample that came another way. */
+MUST_CHECK struct error *perf_set_wants(struct perf_set *set, const struct perf_sample *sample,
+                                        bool *wanted);
 /* In finish(). Counts what the kernel dropped and had no room left to report. */
 MUST_CHECK struct error *perf_set_finish(struct perf_set *set);
 /* After perf_set_finish(): what the kernel counted, sampled or not; 0 if that is not known. */

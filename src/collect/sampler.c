@@ -1,7 +1,7 @@
 #include "collect/sampler.h"
 
 #include "base/clock.h"
-#include "collect/perf_set.h"
+#include "collect/ruby/sampler.h"
 #include "host/events.h"
 #include "host/perf_open.h"
 
@@ -18,6 +18,7 @@ struct sampler {
     struct collector collector;
     struct sampler_options options;
     struct event_list events;
+    struct ruby_sampler *ruby;
     VECTOR(struct source) sources; /* by their records' tag */
 };
 
@@ -81,7 +82,8 @@ static struct error *sampler_open_instance(struct sampler *sampler, const struct
     struct perf_set_options options = {.name = event->name,
                                        .attr = instance->attr,
                                        .cpus = instance->cpus,
-                                       .tag = (uint16_t)sampler->sources.count};
+                                       .tag = (uint16_t)sampler->sources.count,
+                                       .is_probe = event->is_probe};
     set_rate(&sampler->options, &options.attr);
     set_stacks(&sampler->options, &options.attr);
     options.attr.exclude_idle |= is_clock(&options.attr); /* the clock runs on where cycles stop */
@@ -92,7 +94,7 @@ static struct error *sampler_open_instance(struct sampler *sampler, const struct
     TRY(model_add_profile(sampler->collector.collection->model, slice_of(event->name), unit,
                           &source.profile));
     TRY(vector_reserve(&sampler->sources, sampler->sources.count + 1));
-    TRY(perf_set_open(&sampler->collector, &options, &source.set));
+    TRY(ruby_sampler_open(sampler->ruby, &options, &source.set));
     return vector_push(&sampler->sources, source);
 }
 
@@ -116,6 +118,10 @@ static void sampler_close_events(struct sampler *sampler)
 static struct error *sampler_prepare(struct collector *collector)
 {
     struct sampler *sampler = sampler_of(collector);
+    int64_t stack_bytes =
+        MIN(sampler->options.stack_bytes ?: DEFAULT_STACK_BYTES, MOST_STACK_BYTES);
+    TRY(ruby_sampler_create(collector, (uint32_t)stack_bytes, &sampler->ruby));
+    TRY(event_list_place_probes(&sampler->events, collector->collection->target));
     if (sampler->events.events.count)
         return sampler_open_events(sampler);
     struct error *error = event_list_parse(&sampler->events, THIS_HOST, "cycles");
@@ -133,6 +139,7 @@ static struct error *sampler_prepare(struct collector *collector)
 
 static struct error *sampler_start(struct collector *collector)
 {
+    ruby_sampler_observe(sampler_of(collector)->ruby, true);
     VECTOR_EACH(source, &sampler_of(collector)->sources)
         TRY(perf_set_start(source->set));
     return NULL;
@@ -142,16 +149,42 @@ static void sampler_drain(struct collector *collector)
 {
     VECTOR_EACH(source, &sampler_of(collector)->sources)
         perf_set_drain(source->set);
+    ruby_sampler_drain(sampler_of(collector)->ruby);
 }
 
 static void sampler_stop(struct collector *collector)
 {
     VECTOR_EACH(source, &sampler_of(collector)->sources)
         perf_set_stop(source->set);
+    ruby_sampler_observe(sampler_of(collector)->ruby, false);
+}
+
+static struct event begin_sample(struct source *source, const struct perf_sample *sample)
+{
+    const struct perf_event_attr *attr = perf_set_attr(source->set);
+    uint64_t weight = attr->freq ? sample->period : attr->sample_period;
+    source->sampled_weight += weight;
+    return (struct event){.type = EVENT_SAMPLE,
+                          .sample = {.weight = weight, .count = 1, .profile = source->profile}};
+}
+
+static struct error *sampler_decode_ruby(struct sampler *sampler, const struct raw_record *record)
+{
+    struct perf_sample sample;
+    struct source *source = &sampler->sources.items[ruby_sampler_identify(record, &sample)];
+    bool wanted = false;
+    TRY(perf_set_wants(source->set, &sample, &wanted));
+    if (!wanted)
+        return NULL;
+    struct event event = begin_sample(source, &sample);
+    TRY(ruby_sampler_describe(sampler->ruby, record, &event));
+    return collector_emit(&sampler->collector, &event);
 }
 
 static struct error *sampler_decode(struct collector *collector, const struct raw_record *record)
 {
+    if (record->tag == RUBY_SAMPLE_TAG)
+        return sampler_decode_ruby(sampler_of(collector), record);
     struct source *source = &sampler_of(collector)->sources.items[record->tag];
     const struct perf_event_attr *attr = perf_set_attr(source->set);
     struct perf_sample sample;
@@ -160,11 +193,7 @@ static struct error *sampler_decode(struct collector *collector, const struct ra
     if (!wanted ||
         perf_record_header((struct slice){record->bytes, record->size}).type != PERF_RECORD_SAMPLE)
         return NULL;
-    struct event event = {.type = EVENT_SAMPLE,
-                          .sample = {.weight = attr->freq ? sample.period : attr->sample_period,
-                                     .count = 1,
-                                     .profile = source->profile}};
-    source->sampled_weight += event.sample.weight;
+    struct event event = begin_sample(source, &sample);
     TRY(stacks_describe_sample(collector->collection->stacks, attr, &sample, &event));
     return collector_emit(collector, &event);
 }
@@ -197,11 +226,13 @@ static struct error *sampler_finish(struct collector *collector)
         TRY(perf_set_finish(source->set));
         TRY(note_coverage(collector, source));
     }
-    return NULL;
+    return ruby_sampler_finish(sampler_of(collector)->ruby);
 }
 
 static void sampler_destroy(struct collector *collector)
 {
+    if (sampler_of(collector)->ruby)
+        ruby_sampler_destroy(sampler_of(collector)->ruby);
     sampler_close_events(sampler_of(collector));
     free(sampler_of(collector));
 }

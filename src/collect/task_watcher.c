@@ -1,6 +1,7 @@
 #include "collect/task_watcher.h"
 
 #include "collect/perf_set.h"
+#include "collect/ruby/ruby.h"
 
 /* Other users have little locked memory, which the samples need more. */
 enum { RING_BYTES = 128 << 10, ROOT_RING_BYTES = 1 << 20 };
@@ -64,6 +65,12 @@ static void watcher_drain(struct collector *collector)
     perf_set_drain(watcher_of(collector)->set);
 }
 
+/* Decoding comes too late for this: a short script may be over by then. */
+static void watcher_preview(struct collector *collector, const struct raw_record *record)
+{
+    ruby_see_task_record(collector->collection->ruby, record);
+}
+
 static void watcher_stop(struct collector *collector)
 {
     perf_set_stop(watcher_of(collector)->set);
@@ -92,6 +99,7 @@ struct error *task_watcher_create(struct collector **collector)
     static const struct collector_ops ops = {.prepare = watcher_prepare,
                                              .start = watcher_start,
                                              .drain = watcher_drain,
+                                             .preview = watcher_preview,
                                              .stop = watcher_stop,
                                              .decode = watcher_decode,
                                              .destroy = watcher_destroy};

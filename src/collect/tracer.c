@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "collect/bpf_unit.h"
 #include "collect/pid_namespace.h"
+#include "collect/ruby/ruby.h"
 #include "collect/tracer_decode.h"
 #include "host/syscalls.h"
 #include "model/explanation.h"
@@ -141,6 +142,11 @@ static struct error *shape_programs(struct tracer *tracer)
     if (tracer->collector.needs_stacks)
         TRY(bpf_unit_resize(unit, "stack_room",
                             1 + STACK_ROOMS_PER_CPU * (uint32_t)libbpf_num_possible_cpus()));
+    OMIT_UNLESS(unit, tracer->collector.needs_stacks, "ruby_on_fork", "ruby_on_exec",
+                "ruby_on_exit");
+    TRY(tracer->collector.needs_stacks
+            ? ruby_shape_unit(unit)
+            : bpf_unit_resize(unit, "ruby_names", (uint32_t)getpagesize()));
     return bpf_unit_set_constants(unit, ".rodata.settings", settings, sizeof *settings);
 }
 
@@ -190,6 +196,8 @@ static struct error *tracer_prepare(struct collector *collector)
     TRY(bpf_unit_open_ring(tracer->unit, "ring", collector, TAG_RECORD));
     if (tracer->settings.switch_stacks)
         tracer_find_scheduler(&tracer->decoder);
+    if (collector->needs_stacks)
+        TRY(ruby_adopt_unit(collector->collection->ruby, tracer->unit));
     TRY(bpf_unit_attach(tracer->unit));
     TRY(adopt_target(tracer));
     return describe_input(tracer);
@@ -333,7 +341,7 @@ struct error *tracer_create(const struct tracer_options *options, struct collect
         .settings = {.min_call_ns = (uint64_t)MAX(options->min_call_ns, 0),
                      .slow_call_ns = (uint64_t)MAX(options->slow_call_ns, 0),
                      .stack_bytes =
-                         MIN(options->stack_bytes ?: DEFAULT_STACK_BYTES, TRACER_STACK_BYTES),
+                         MIN(options->stack_bytes ?: DEFAULT_STACK_BYTES, USER_STACK_BYTES),
                      .calls = options->calls,
                      .switches = options->switches,
                      .call_stacks = options->explains,

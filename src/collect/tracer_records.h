@@ -1,6 +1,7 @@
 /* What the tracer's BPF programs and its loader share. */
 #pragma once
 
+#include "collect/user_stack.h"
 #include "model/event.h"
 
 enum tracer_scope { SCOPE_PROCESSES, SCOPE_CGROUP, SCOPE_MACHINE };
@@ -19,9 +20,6 @@ enum {
     CALL_OF_32_BITS = 1 << 29, /* added to the numbers of that other table */
     TRACER_EDGES = 64,
     TRACER_KERNEL_FRAMES = 96,
-    TRACER_REGISTER_WORDS = 34,
-    TRACER_STACK_BYTES = 64 << 10,
-    TRACER_PAGE_BYTES = 4096,
     TRACER_PATH_BYTES = 4096,
     TRACER_NAME_BYTES = 256,
 };
@@ -114,10 +112,9 @@ struct tracer_record {
 /* Sent only as far as it is used: to the last kernel frame, or the last byte of the stack. */
 struct stack_record {
     struct tracer_record event;
-    uint32_t kernel_count, user_bytes;
+    uint32_t kernel_count;
     uint64_t kernel[TRACER_KERNEL_FRAMES];
-    uint64_t registers[TRACER_REGISTER_WORDS];
-    char user[TRACER_STACK_BYTES + TRACER_PAGE_BYTES];
+    struct user_stack user;
 };
 
 enum file_form { FILE_PATH, FILE_NAMELESS, FILE_PIPE, FILE_SOCKET };

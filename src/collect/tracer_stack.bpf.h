@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collect/tracer_threads.bpf.h"
+#include "collect/user_stack.bpf.h"
 
 /* Programs that can interrupt each other need their own room. The kernel runs each at most once
  * at a time on a CPU. The iterator sleeps and moves between CPUs, so it has entry 0 to itself. */
@@ -15,57 +16,16 @@ struct {
     __type(value, struct stack_record);
 } stack_room SEC(".maps");
 
-#ifdef __TARGET_ARCH_x86
-enum { REGISTER_WORDS = 21 };
-#else
-enum { REGISTER_WORDS = 34 };
-#endif
-
-/* All or nothing. Only the iterator reads a task that is not the current one. */
-static __always_inline long read_user(struct task_struct *task, enum stack_site site, void *to,
-                                      __u32 size, __u64 from)
-{
-    return site == SITE_ITERATOR ? bpf_copy_from_user_task(to, size, (void *)from, task, 0)
-                                 : bpf_probe_read_user(to, size, (void *)from);
-}
-
-/* No frame lies above the program's arguments, or above a thread's own storage, which the C
- * libraries put at the top of its stack. */
-static __always_inline __u64 stack_bytes_wanted(struct task_struct *task, __u64 sp)
-{
-    __u64 size = settings.stack_bytes;
-    __u64 to_arguments = task->mm->start_stack + sizeof(__u64) - sp;
-    __u64 to_storage = task_thread_pointer(task) - sp;
-    if (to_arguments < size)
-        size = to_arguments;
-    return to_storage < size ? to_storage : size;
-}
-
-/* Returns the size of the record so far; 0 for a task that has no user side. */
+/* Returns the size of the record so far; 0 for a task that has no user side. Only the iterator
+ * reads a task that is not the current one. */
 static __always_inline __u64 take_user_stack(struct stack_record *room, struct task_struct *task,
                                              enum stack_site site)
 {
-    struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(task);
-    __u64 sp = BPF_CORE_READ(registers, sp);
-    if (!task->mm || !sp)
+    if (!settings.call_stacks && !settings.switch_stacks)
         return 0;
-    bpf_probe_read_kernel(room->registers, REGISTER_WORDS * sizeof(__u64), registers);
-
-    volatile __u32 *copied = &room->user_bytes; /* in memory, the verifier need not follow it */
-    __u64 wanted = stack_bytes_wanted(task, sp);
-    for (int page = 0; page <= TRACER_STACK_BYTES / TRACER_PAGE_BYTES; page++) {
-        __u64 at = *copied;
-        if (at >= TRACER_STACK_BYTES || at >= wanted)
-            break;
-        __u64 size = TRACER_PAGE_BYTES - (sp + at) % TRACER_PAGE_BYTES;
-        if (size > wanted - at)
-            size = wanted - at;
-        barrier_var(size);
-        if (size > TRACER_PAGE_BYTES || read_user(task, site, room->user + at, size, sp + at))
-            break;
-        *copied = at + size;
-    }
-    return offsetof(struct stack_record, user) + *copied;
+    __u64 size = user_stack_take(&room->user, task, site == SITE_ITERATOR ? task : NULL,
+                                 settings.stack_bytes);
+    return size ? offsetof(struct stack_record, user) + size : 0;
 }
 
 static __always_inline long take_kernel_stack(void *context, struct stack_record *room,
@@ -90,7 +50,6 @@ static __always_inline void submit_with_stack(void *context, struct tracer_recor
         return;
     }
     room->event = *record;
-    room->user_bytes = 0;
     long kernel_bytes = take_kernel_stack(context, room, task, site);
     room->kernel_count = kernel_bytes > 0 ? (__u64)kernel_bytes / sizeof(__u64) : 0;
 

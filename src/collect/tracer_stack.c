@@ -1,9 +1,8 @@
 /* The user-space side of tracer_stack.bpf.h. */
 #include "collect/tracer_decode.h"
+#include "collect/user_stack_decode.h"
 
 #include <stdio.h>
-
-_Static_assert((int)TRACER_REGISTER_WORDS == (int)PT_REGS_WORDS, "the record holds a pt_regs");
 
 DEFINE_OWNED(FILE, fclose)
 
@@ -43,12 +42,10 @@ struct error *tracer_decode_stack(struct tracer_decoder *decoder, const struct s
         .tid = event->tid,
         .kernel = record->kernel + own_frames,
         .kernel_count = record->kernel_count - own_frames,
-        .has_registers = size >= offsetof(struct stack_record, user),
     };
-    if (input.has_registers) {
-        arch_registers_from_pt_regs(arch_of_host(), record->registers, &input.registers);
-        input.stack_bytes = (struct slice){record->user, record->user_bytes};
-    }
+    TRY(user_stack_decode(decoder->collector->collection, &record->user,
+                          (ptrdiff_t)size - (ptrdiff_t)offsetof(struct stack_record, user),
+                          &input));
     TRY(stacks_build(decoder->collector->collection->stacks, &input, event));
     if (record->kernel_count == TRACER_KERNEL_FRAMES)
         event->flags |= EVENT_TRUNCATED;

@@ -29,6 +29,7 @@ void event_list_deinit(struct event_list *list)
     vector_deinit(&list->events);
     arena_deinit(&list->arena);
     pmu_list_deinit(&list->pmus);
+    probes_remove(&list->probes, &list->tracefs);
     tracefs_close(&list->tracefs);
 }
 
@@ -242,10 +243,19 @@ static struct error *apply_modifiers(struct parser *parser, size_t first, struct
     return NULL;
 }
 
+static struct error *parse_probe(struct parser *parser)
+{
+    TRY(begin_event(parser, parser->typed));
+    last_event(parser)->is_probe = true;
+    return add_instance(parser, NULL, (struct perf_event_attr){.type = PERF_TYPE_TRACEPOINT}, 1);
+}
+
 static struct error *parse_event(struct parser *parser, struct slice text)
 {
     size_t first = parser->list->events.count;
     parser->typed = text;
+    if (probe_is_named(text))
+        return parse_probe(parser);
     struct slice rest = text, head = slice_take_until(&rest, ':');
     struct generic_event generic;
     if (has_letter(head, '/')) {
@@ -328,4 +338,18 @@ struct error *event_list_parse(struct event_list *list, const struct host *host,
     while (error && list->events.count > first)
         vector_deinit(&list->events.items[--list->events.count].instances);
     return error;
+}
+
+struct error *event_list_place_probes(struct event_list *list, const struct target *target)
+{
+    VECTOR_EACH(event, &list->events) {
+        uint64_t id = 0;
+        if (!event->is_probe)
+            continue;
+        TRY(error_wrap(
+            probes_add(&list->probes, &list->tracefs, target, slice_of(event->name), &id), "%s",
+            event->name));
+        event->instances.items[0].attr.config = id;
+    }
+    return NULL;
 }

@@ -3,12 +3,14 @@
  *   cycles:u   LLC-load-misses   r08d1   cpu/event=0xd1,umask=8,name=l1_miss/k   msr/tsc/
  *   imc/cas_count_read/   syscalls:sys_enter_*   {cycles,instructions}:D
  *
+ * and two of our own: uprobe:c:malloc   usdt:ruby:raise
+ *
  * One name may stand for several instances, whose counts add up: one for each type of core on a
  * hybrid machine, one for each box of an uncore PMU. */
 #pragma once
 
 #include "host/pmu.h"
-#include "host/tracefs.h"
+#include "host/probes.h"
 
 struct event_instance {
     /* The size, type, configs and modifiers; a period only if a term gave one. */
@@ -24,6 +26,7 @@ struct named_event {
     const char *unit; /* "ns" for the clocks, a PMU's own such as "MiB", or "" */
     unsigned group;   /* the same number for the events of one {group}; 0 outside any */
     bool has_levels;  /* u, k or h was typed, so no fallback may change them */
+    bool is_probe;    /* a tracepoint whose `config` event_list_place_probes() sets */
     VECTOR(struct event_instance) instances; /* at least one */
 };
 
@@ -35,12 +38,17 @@ struct event_list {
     struct pmu_list pmus;
     bool has_pmus;
     struct tracefs tracefs;
+    struct probes probes;
 };
 
 /* Appends the events of a comma-separated list. An error's `errnum` is ENOENT where the spelling
  * is sound but this machine has no such PMU or event. */
 MUST_CHECK struct error *event_list_parse(struct event_list *list, const struct host *host,
                                           const char *text);
+/* Once, before opening any event: finds the user-space probes in the target's binaries. */
+MUST_CHECK struct error *event_list_place_probes(struct event_list *list,
+                                                 const struct target *target);
+/* Close the perf events first, or the kernel keeps their probes. */
 void event_list_deinit(struct event_list *list);
 
 /* The list's PMUs, read on first use. */

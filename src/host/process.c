@@ -2,6 +2,10 @@
 
 #include "base/clock.h"
 
+#include <fcntl.h>
+
+#include <stdio.h>
+
 bool process_read_status(int pid, struct process_status *status)
 {
     enum { STATE_FIELD = 3, PARENT_FIELD = 4, START_FIELD = 22 };
@@ -37,4 +41,45 @@ struct error *process_list_numbers(const char *folder, int_list *numbers)
             TRY(vector_push(numbers, (int)number));
     }
     return NULL;
+}
+
+static bool find_program(struct slice name, char path[PATH_MAX])
+{
+    snprintf(path, PATH_MAX, "%.*s", SLICE_ARGS(name));
+    if (strchr(path, '/'))
+        return true;
+    for (struct slice folders = slice_of(getenv("PATH") ?: ""); folders.size;) {
+        struct slice folder = slice_take_until(&folders, ':');
+        snprintf(path, PATH_MAX, "%.*s/%.*s", SLICE_ARGS(folder), SLICE_ARGS(name));
+        if (!access(path, X_OK))
+            return true;
+    }
+    return false;
+}
+
+/* Replaces a script's path with that of the program that runs it. */
+static bool follow_script(char path[PATH_MAX])
+{
+    char start[256];
+    OWNED(close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct slice text = {start, (size_t)MAX(fd < 0 ? 0 : read(fd, start, sizeof start), 0)};
+    struct slice line = slice_take_until(&text, '\n');
+    if (!slice_skip(&line, SLICE("#!")))
+        return false;
+    struct slice program = slice_take_word(&line);
+    if (slice_equal(slice_base_name(program), SLICE("env")))
+        do
+            program = slice_take_word(&line);
+        while (slice_starts_with(program, SLICE("-")));
+    return find_program(program, path);
+}
+
+bool process_find_program(const char *command, char path[PATH_MAX])
+{
+    enum { MOST_SCRIPT_LEVELS = 4 };
+    if (!find_program(slice_of(command), path))
+        return false;
+    for (int level = 0; level < MOST_SCRIPT_LEVELS && follow_script(path);)
+        level++;
+    return true;
 }

@@ -13,3 +13,6 @@ struct process_status {
 bool process_read_status(int pid, struct process_status *status);
 /* Appends the names in a folder that are numbers: pids, tids or descriptors. */
 MUST_CHECK struct error *process_list_numbers(const char *folder, int_list *numbers);
+
+/* The program that a command will run: found on the PATH, and past any #! line. */
+bool process_find_program(const char *command, char path[PATH_MAX]);

@@ -105,6 +105,7 @@ struct error *target_resolve(const struct target_spec *spec, int launched_pid,
         return spec->all ? NULL : resolve_cgroup(spec->cgroup, target);
     }
     target->launched = true;
+    target->command = spec->command;
     target->starts_at_exec = !spec->delay_ns;
     return vector_push(&target->pids, launched_pid);
 }

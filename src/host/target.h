@@ -11,7 +11,8 @@ struct target_spec {
     const char *cgroup;
     bool all;
     int64_t delay_ns;
-    int64_t duration_ns; /* 0 is until the target ends */
+    int64_t duration_ns;     /* 0 is until the target ends */
+    const char *ruby_layout; /* a file that describes its Ruby, if perfglass does not know it */
 };
 
 bool target_spec_is_set(const struct target_spec *spec);
@@ -30,6 +31,7 @@ struct target {
     /* The one pid is a launched command, held before its exec until the collectors have started.
      * What it does before the exec is our own work, not the user's. */
     bool launched;
+    char *const *command; /* of a launched one; borrowed until the collectors are prepared */
     /* Launched without a delay, so observation begins at the exec. */
     bool starts_at_exec;
     int cgroup_fd;

@@ -13,7 +13,7 @@ static int mount_detached(void)
     OWNED(close) int context = (int)syscall(SYS_fsopen, "tracefs", FSOPEN_CLOEXEC);
     if (context < 0 || syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
         return -1;
-    OWNED(close) int fd = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
+    OWNED(close) int fd = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, 0);
     return fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 }
 

@@ -1,13 +1,14 @@
 #include "perf/stacks.h"
 
-#include "perf/walker.h"
+#include "perf/weave.h"
 #include "symbols/module_parts.h"
 
 enum { MOST_KERNEL_FRAMES = 1024 };
 
 struct stacks {
     struct walker walker;
-    bool short_copy_noted;
+    struct weaver weaver;
+    bool short_copy_noted, short_weave_noted;
 };
 
 struct error *stacks_create(struct model *model, struct modules *modules, struct tasks *tasks,
@@ -21,6 +22,7 @@ struct error *stacks_create(struct model *model, struct modules *modules, struct
 void stacks_destroy(struct stacks *stacks)
 {
     vector_deinit(&stacks->walker.frames);
+    weaver_deinit(&stacks->weaver);
     free(stacks);
 }
 
@@ -60,11 +62,32 @@ static struct error *note_short_copy(struct stacks *stacks, const struct stack_i
                         input->stack_bytes.size);
 }
 
+/* The VM's own stack tells whether the root was reached, however far the native one went. */
+static struct error *build_with_vm(struct stacks *stacks, const struct stack_input *input,
+                                   struct event *event)
+{
+    bool lacks_native = false;
+    TRY(weave_stack(&stacks->weaver, &stacks->walker, input, &event->stack, &lacks_native));
+    if (input->vm->is_cut)
+        event->flags |= EVENT_TRUNCATED;
+    if (lacks_native && !stacks->short_weave_noted) {
+        stacks->short_weave_noted = true;
+        TRY(quality_note(&stacks->walker.model->quality,
+                         "some Ruby stacks have native frames only near the leaf; for those of C "
+                         "extensions further out, record with a larger stack size"));
+    }
+    return push_kernel_frames(&stacks->walker, input, &event->stack);
+}
+
 struct error *stacks_build(struct stacks *stacks, const struct stack_input *input,
                            struct event *event)
 {
     struct walker *walker = &stacks->walker;
     TRY(walker_walk(walker, input));
+    if (input->vm)
+        return build_with_vm(stacks, input, event);
+    if (input->vm_was_lost)
+        event->flags |= EVENT_TRUNCATED | EVENT_STACK_LOST;
     if (!walker->reached_root) {
         event->flags |= EVENT_TRUNCATED;
         TRY(note_short_copy(stacks, input));

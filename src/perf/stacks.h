@@ -18,7 +18,9 @@ struct stack_input {
     bool has_registers;
     struct registers registers;
     struct slice stack_bytes;
-    bool stack_was_cut; /* the stack goes on past those bytes */
+    bool stack_was_cut;        /* the stack goes on past those bytes */
+    const struct vm_stack *vm; /* the thread's Ruby frames, if any: see perf/weave.h */
+    bool vm_was_lost;          /* it has such frames, but they could not be read */
 };
 
 struct stacks;

@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <sys/sysmacros.h>
 
 /* A thread runs on for a moment after its exit record, so the last few are remembered. */
 enum { REMEMBERED_EXITS = 256 };
@@ -98,31 +97,11 @@ static struct error *tasks_add_mapping(struct tasks *tasks, uint32_t pid,
 static struct error *apply_mapping(struct tasks *tasks, struct perf_event_header header,
                                    struct cursor *body)
 {
-    uint32_t pid = cursor_u32(body);
-    cursor_u32(body);
-    struct mapping_report report = {0};
-    report.start = cursor_u64(body);
-    report.size = cursor_u64(body);
-    report.file_offset = cursor_u64(body);
-    bool executable = !(header.misc & PERF_RECORD_MISC_MMAP_DATA);
-    if (header.type == PERF_RECORD_MMAP2) {
-        struct cursor identity = cursor_split(body, 24);
-        if (header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
-            uint8_t size = (uint8_t)cursor_u32(&identity);
-            report.build_id.size = MIN(size, BUILD_ID_BYTES);
-            memcpy(report.build_id.bytes, identity.at,
-                   MIN(cursor_left(&identity), report.build_id.size));
-        } else {
-            uint32_t major = cursor_u32(&identity);
-            report.device = makedev(major, cursor_u32(&identity));
-            report.inode = cursor_u64(&identity);
-            report.generation = cursor_u64(&identity);
-        }
-        cursor_u64(body); /* protection and flags */
-    }
-    report.path = cursor_string(body).data;
-    bool is_kernel = (header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
-    return body->failed || !executable || is_kernel ? NULL : tasks_add_mapping(tasks, pid, &report);
+    uint32_t pid = 0;
+    struct mapping_report report;
+    return mapping_report_decode(header, body, &pid, &report)
+               ? tasks_add_mapping(tasks, pid, &report)
+               : NULL;
 }
 
 static struct error *apply_comm(struct tasks *tasks, struct perf_event_header header,
@@ -202,29 +181,6 @@ struct error *tasks_apply(struct tasks *tasks, struct slice record)
     return body.failed ? error_new("a record of type %u is too short", header.type) : NULL;
 }
 
-/* "start-end perms offset major:minor inode path". Ends the path with a NUL, in place. */
-static bool parse_maps_line(struct slice line, struct mapping_report *report)
-{
-    uint64_t end = 0, major = 0, minor = 0;
-    if (!slice_to_number(slice_take_until(&line, '-'), 16, &report->start) ||
-        !slice_to_number(slice_take_word(&line), 16, &end))
-        return false;
-    struct slice permissions = slice_take_word(&line), offset = slice_take_word(&line),
-                 device = slice_take_word(&line);
-    if (!memchr(permissions.data, 'x', permissions.size) ||
-        !slice_to_number(offset, 16, &report->file_offset) ||
-        !slice_to_number(slice_take_until(&device, ':'), 16, &major) ||
-        !slice_to_number(device, 16, &minor) ||
-        !slice_to_number(slice_take_word(&line), 10, &report->inode))
-        return false;
-    report->size = end - report->start;
-    report->device = makedev(major, minor);
-    line = slice_trim(line);
-    ((char *)line.data)[line.size] = '\0';
-    report->path = line.data;
-    return true;
-}
-
 /* A main thread that has exited shows no mappings, while the other threads still do. */
 static struct error *read_maps(uint32_t pid, struct writer *text)
 {
@@ -256,7 +212,7 @@ struct error *tasks_scan_process(struct tasks *tasks, uint32_t pid)
     modules_set_time(tasks->modules, 0);
     for (struct slice rest = writer_contents(&text); rest.size;) {
         struct mapping_report report = {0};
-        if (parse_maps_line(slice_take_until(&rest, '\n'), &report))
+        if (mapping_report_parse(slice_take_until(&rest, '\n'), &report))
             TRY(tasks_add_mapping(tasks, pid, &report));
     }
     /* The process lasts as long as a thread of it is known. */

@@ -1,6 +1,7 @@
 #include "perf/walker.h"
 
 #include "base/bounds.h"
+#include "perf/weave.h"
 #include "symbols/unwind_step.h"
 
 /* Leaves room for kernel and inlined frames. */
@@ -9,6 +10,7 @@ enum { MOST_USER_FRAMES = LIMIT_STACK_FRAMES / 2 };
 struct walk {
     struct walker *walker;
     uint32_t pid;
+    const struct vm_stack *vm;
     const mapping_list *mappings;
     const struct mapping *last_mapping; /* the caller is usually in the same one */
 };
@@ -93,11 +95,35 @@ static struct error *try_frameless(struct walk *walk, const struct stack_copy *s
     return NULL;
 }
 
+/* YJIT's code keeps no frame pointer, but neither does it nest: the interpreter's call is a few
+ * saved registers away, however deep Ruby's own stack has grown since. */
+static bool step_out_of_yjit(const struct walk *walk, const struct stack_copy *stack,
+                             struct registers *registers)
+{
+    enum { MOST_WORDS = 24 };
+    const struct arch *arch = walk->walker->arch;
+    const struct mapping *code = mapping_find(walk->mappings, walk->vm->loop_start);
+    uint64_t at = registers->values[arch->sp], value = 0;
+    for (int i = 0; code && i < MOST_WORDS && stack_copy_read(stack, at, 8, &value); i++, at += 8) {
+        /* A call leaves its return address just below a multiple of 16. */
+        if (value - code->start >= code->end - code->start || at % 16 != 8)
+            continue;
+        if (registers->values[arch->fp] == at - 8) /* as with --yjit-perf, and ZJIT */
+            return unwind_by_frame_pointer(arch, stack, registers);
+        registers->pc = value;
+        registers->values[arch->sp] = at + 8;
+        return true;
+    }
+    return false;
+}
+
 static struct error *step_without_rule(struct walk *walk, struct module *module, bool is_leaf,
                                        const struct stack_copy *stack, struct registers *registers,
                                        bool *stepped)
 {
-    if (is_leaf && module->unwind->eh_frame)
+    if (walk->vm && module->kind == MODULE_JIT)
+        *stepped = step_out_of_yjit(walk, stack, registers);
+    else if (is_leaf && module->unwind->eh_frame)
         TRY(try_frameless(walk, stack, registers, stepped));
     if (*stepped)
         return NULL;
@@ -196,7 +222,7 @@ static struct error *walk_chain(struct walk *walk, const struct stack_input *inp
 
 struct error *walker_walk(struct walker *walker, const struct stack_input *input)
 {
-    struct walk walk = {walker, input->pid};
+    struct walk walk = {walker, input->pid, input->vm};
     walker->frames.count = 0;
     walker->reached_root = !input->has_registers && !input->chain_was_cut;
     if (!input->has_registers && !input->user_count)

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "collect/ruby/ruby.h"
 #include "collect/task_watcher.h"
 
 #include <errno.h>
@@ -67,6 +68,14 @@ void pipeline_deinit(struct pipeline *pipeline)
     close_owned(&pipeline->ended_fd);
 }
 
+/* There must be room. */
+static void put_first(struct pipeline *pipeline, struct collector *collector)
+{
+    struct collector **all = pipeline->collectors.items;
+    memmove(all + 1, all, pipeline->collectors.count++ * VECTOR_ITEM_SIZE(&pipeline->collectors));
+    all[0] = collector;
+}
+
 static struct error *pipeline_prepare_stacks(struct pipeline *pipeline)
 {
     struct collection *collection = &pipeline->collection;
@@ -78,12 +87,13 @@ static struct error *pipeline_prepare_stacks(struct pipeline *pipeline)
     TRY(namer_create(collection->modules, collection->sink, &pipeline->namer));
     collection->sink = namer_sink(pipeline->namer);
 
-    /* It goes first, so that no stack is queued before the mappings that it needs. */
-    TRY(vector_reserve(&pipeline->collectors, pipeline->collectors.count + 1));
-    struct collector *watcher = NULL, **all = pipeline->collectors.items;
-    TRY(task_watcher_create(&watcher));
-    memmove(all + 1, all, pipeline->collectors.count++ * VECTOR_ITEM_SIZE(&pipeline->collectors));
-    all[0] = watcher;
+    /* These go first, so that no stack is queued before the mappings and names that it needs. */
+    struct collector *helper = NULL;
+    TRY(vector_reserve(&pipeline->collectors, pipeline->collectors.count + 2));
+    TRY(ruby_create(pipeline->ruby_layout, &helper));
+    put_first(pipeline, helper);
+    TRY(task_watcher_create(&helper));
+    put_first(pipeline, helper);
     return NULL;
 }
 
@@ -107,7 +117,9 @@ struct error *pipeline_prepare(struct pipeline *pipeline, const struct target *t
         (*collector)->index = (uint16_t)(collector - pipeline->collectors.items);
         TRY((*collector)->ops->prepare(*collector));
     }
-    return needs_stacks && geteuid() == 0 ? namer_prepare_kernel(pipeline->namer) : NULL;
+    if (needs_stacks && geteuid() == 0)
+        TRY(namer_prepare_kernel(pipeline->namer));
+    return needs_stacks ? ruby_attach(collection->ruby) : NULL;
 }
 
 static struct error *start_collectors(struct pipeline *pipeline)

@@ -16,6 +16,7 @@ struct pipeline {
     struct record_queue queue;
     struct namer *namer;
     struct sink counter, *sink; /* the counter stands between the namer and the sink */
+    const char *ruby_layout;    /* optional; set before pipeline_prepare() */
     int64_t duration_ns;
     int wake_fd;  /* wakes the drain thread */
     int ended_fd; /* readable once the duration has passed or something has failed */

@@ -104,6 +104,7 @@ struct error *session_start(struct session *session, const struct target_spec *s
     TRY(target_resolve(spec, session->launch.pid, &session->target));
     TRY(session_watch_ends(session));
     TRY(describe_input(spec, &session->target, model, &input));
+    session->pipeline.ruby_layout = spec->ruby_layout;
     TRY(pipeline_prepare(&session->pipeline, &session->target, model, input, sink));
     struct error *error = pipeline_run(&session->pipeline, spec->delay_ns, spec->duration_ns);
     if (!error && spec->command)

@@ -1,0 +1,23 @@
+/* User-space probes, made into tracepoints of our own in tracefs. The kernel's other way, the
+ * uprobe PMU, cannot follow a process into its children. A definition does nothing while no event
+ * is open on it, so those that a killed perfglass leaves are harmless; the next one removes them.
+ */
+#pragma once
+
+#include "host/target.h"
+#include "host/tracefs.h"
+
+/* Zeroed is empty. */
+struct probes {
+    char group[48];
+    unsigned count;
+};
+
+/* Whether `text` begins "uprobe:" or "usdt:". */
+bool probe_is_named(struct slice text);
+
+/* Defines the probe, and gives the `config` of a perf event for it. */
+MUST_CHECK struct error *probes_add(struct probes *probes, struct tracefs *tracefs,
+                                    const struct target *target, struct slice text, uint64_t *id);
+/* Close their perf events first. */
+void probes_remove(struct probes *probes, const struct tracefs *tracefs);

@@ -1,0 +1,35 @@
+/* Puts the frames of a language's virtual machine among the native frames of the same thread, in
+ * the order in which they were called, and marks the interpreter's own.
+ *
+ * Whenever C code calls into the language, it starts another interpreter loop. So the VM's stack
+ * falls into runs, one for each loop on the native stack, and a run goes just inside its loop. */
+#pragma once
+
+#include "perf/walker.h"
+
+struct vm_frame {
+    frame_id frame;    /* 0 for one that the language itself does not show */
+    bool enters_vm;    /* the first of its run */
+    bool not_begun;    /* it has yet to run an instruction */
+    bool is_native;    /* it stands for C code: a method, or the garbage collector */
+    uint64_t function; /* where that code is, if it may be outside the interpreter */
+};
+
+struct vm_stack {
+    VECTOR(struct vm_frame) frames; /* root first; at least one */
+    bool is_cut;                    /* near the root */
+    uint64_t loop_start, loop_end;  /* the addresses of the interpreter's loop */
+};
+
+/* Zeroed is ready. */
+struct weaver {
+    VECTOR(size_t) loops;
+    VECTOR(frame_id) marked; /* by frame id */
+};
+
+/* Weaves the walker's last walk, which was of `input`, with `input->vm`. Sets `*lacks_native` if
+ * the native frames around some runs are missing. */
+MUST_CHECK struct error *weave_stack(struct weaver *weaver, const struct walker *walker,
+                                     const struct stack_input *input, stack_id *stack,
+                                     bool *lacks_native);
+void weaver_deinit(struct weaver *weaver);
