@@ -75,6 +75,20 @@ def test_doubtful_folded_lines_are_reported(contents, expected, said):
     assert result.stdout == expected and said in result.stderr
 
 
+def test_folded_lines_that_end_in_a_lone_cr_are_refused():
+    assert "CR alone" in refolded(saved(FOLDED.replace("\n", "\r")), status=1).stderr
+
+
+def test_a_very_deep_first_stack_is_recognised_below_a_title():
+    deep = "app;" + "frame;" * 5000 + "leaf 3\n"
+    assert refolded(saved("Title\n" + deep)).stdout == deep
+
+
+def test_script_text_whose_lines_end_in_numbers_is_not_taken_for_folded():
+    text = "dd 7 [000] 1.000001: raw_syscalls:sys_exit: NR 0 = 512\n" * 3
+    assert "512" not in refolded(saved(text)).stdout
+
+
 def test_a_cut_off_folded_file_keeps_its_whole_lines():
     result = refolded(saved("a;b 1\na;c 2\na;"), status=1)
     assert result.stdout == "a;b 1\na;c 2\n" and "line 3" in result.stderr

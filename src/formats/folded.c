@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-enum { HEAD_BYTES = 64 * 1024 };
+enum { HEAD_BYTES = 4096 };
 
 #define BYTE_ORDER_MARK SLICE("\xef\xbb\xbf")
 
@@ -53,20 +53,22 @@ static bool folded_recognise(struct slice head)
 {
     if (memchr(head.data, 0, head.size))
         return false;
-    if (head.size == HEAD_BYTES && !memchr(head.data, '\n', head.size))
-        return memchr(head.data, ';', head.size) != NULL;
+    bool goes_on = head.size == HEAD_BYTES;
     size_t lines = 0, valued = 0, nested = 0;
     slice_skip(&head, BYTE_ORDER_MARK);
     while (head.size) {
         struct slice text = slice_take_until(&head, '\n');
+        bool is_partial = goes_on && !head.size, is_nested = memchr(text.data, ';', text.size);
         struct folded_line line;
-        if (is_blank_or_comment(text))
+        if (is_blank_or_comment(text) || (is_partial && text.size < HEAD_BYTES / 2))
             continue;
         lines++;
-        if (folded_parse(text, &line)) {
-            valued++;
-            nested += memchr(text.data, ';', text.size) != NULL;
-        }
+        /* `perf script` also has lines that end in a number, after "time: event: ". */
+        bool is_valued = is_partial ? is_nested
+                                    : folded_parse(text, &line) &&
+                                          (is_nested || !memmem(text.data, text.size, ": ", 2));
+        valued += is_valued;
+        nested += is_valued && is_nested;
     }
     return nested ? valued * 4 >= lines : valued && valued == lines;
 }
@@ -180,6 +182,9 @@ static struct error *folding_read_lines(struct folding *folding)
             continue;
         struct folded_line line;
         bool parsed = folded_parse(text, &line);
+        if (!has_newline && memchr(text.data, '\r', text.size))
+            return error_new("%s ends its lines with CR alone: convert it with tr '\\r' '\\n'",
+                             input_name(input));
         if (!has_newline)
             TRY(check_last_line(input, parsed, number));
         if (parsed)
