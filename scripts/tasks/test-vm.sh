@@ -2,6 +2,18 @@
 # Runs tests/vm/ on Debian's kernels under QEMU. A first argument may name one architecture.
 source scripts/static.sh
 
+# Usage: add_ruby ARCH ROOT  Installs Debian's interpreter as `ruby`, without its standard library.
+add_ruby() {
+    local folder=$DEBIAN_FOLDER/$1/ruby package
+    if [[ ! -f $folder.txt ]]; then
+        package=$(private_apt "$1" apt-cache depends ruby |
+            awk '/Depends: ruby[0-9]/ && !found++ { print $2 }')
+        unpack_packages "$1" ruby "$package" "lib$package" libgmp10 libcrypt1 zlib1g
+    fi
+    install -D "$folder"/usr/bin/ruby[0-9]* "$2/usr/bin/ruby"
+    find "$folder" -name 'lib*.so.*' -exec cp -a -t "$2/usr/lib/$1-linux-gnu" {} +
+}
+
 # Usage: build_guest ARCH  Leaves a kernel and an initramfs in build/guest-ARCH.
 build_guest() {
     local arch=$1 guest=build/guest-$1 unpacked=$DEBIAN_FOLDER/$1 workloads kernel
@@ -20,6 +32,7 @@ build_guest() {
     rm -rf "$guest/root/usr/share" "$guest"/root/usr/lib/*/gconv
     install -D -t "$guest/root/usr/bin" "build/static-$arch/perfglass" \
         "${workloads[@]/#/build/static-$arch/}"
+    add_ruby "$arch" "$guest/root"
     install tests/vm/init.sh "$guest/root/init"
     (cd "$guest/root" && find . | cpio --quiet -o -H newc -R 0:0) >"$guest/initramfs"
 }

@@ -1,0 +1,57 @@
+"""The Rubies that the tests run: the system's, and those that `./dev rubies` installs."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support import ROOT, perfglass, run
+
+MINORS = ["2.7", "3.1", "3.2", "3.3", "3.4", "4.0"]
+PROGRAMS = ROOT / "tests/programs/ruby"
+CAPTURE = "ruby.glass"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+FOLDER = Path(os.environ.get("PERFGLASS_RUBIES", CACHE / "perfglass/rubies"))
+
+each_ruby = pytest.mark.parametrize("name", ["system", *MINORS])
+
+
+def installed(package, program):
+    path = FOLDER / package / "bin" / program
+    if not path.exists():
+        pytest.skip(f"{package} is not installed: run ./dev rubies, which needs micromamba")
+    return path
+
+
+def find_ruby(name="system"):
+    if os.geteuid() != 0 or os.uname().machine != "x86_64":
+        pytest.skip("Ruby's frames need root, on x86-64")
+    if name != "system":
+        return installed(f"ruby-{name}", "ruby")
+    return shutil.which("ruby", path="/usr/bin") or pytest.skip("ruby is not installed")
+
+
+def ask(ruby, expression):
+    return run(ruby, "-rrbconfig", "-e", f"print {expression}").stdout
+
+
+def with_yjit(ruby):
+    if "+YJIT" not in run(ruby, "--yjit", "-v", status=None).stdout:
+        pytest.skip("this Ruby has no YJIT")
+    return [ruby, "--yjit", "--yjit-call-threshold=2"]
+
+
+def record(*arguments, **options):
+    """Records a launched Ruby. Each that starts pauses first, so that it has been noticed however
+    loaded the machine is."""
+    pause = {"RUBYOPT": f"-W0 -r{PROGRAMS / 'pause.rb'}", "LC_ALL": "C.UTF-8"}
+    return perfglass("record", "-o", CAPTURE, *arguments, env={**os.environ, **pause}, **options)
+
+
+def account(result):
+    """The line that accounts for every event, as {"seen": 10, "stack lost": 0, ...}."""
+    (line,) = (line for line in result.stderr.splitlines() if " written, " in line)
+    pairs = re.findall(r"([\d,]*\d) ([a-z ]+)", line)
+    return {word: int(number.replace(",", "")) for number, word in pairs}
