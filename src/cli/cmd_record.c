@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "cli/collect.h"
 #include "cli/console.h"
+#include "collect/ruby/ruby.h"
 #include "collect/sampler.h"
 #include "render/units.h"
 #include "run/report.h"
@@ -27,7 +28,8 @@ static const struct option_spec sampling_options[] = {
      "Which time to show: on a CPU (default); all, split into running, runnable and blocked; or "
      "only the last two."},
     {"event", 'e', OPTION_TEXTS, FIELD(events), "EVENT",
-     "What to sample, in perf's spelling; repeatable (default: cycles, or cpu-clock where there is "
+     "What to sample: an event in perf's spelling, uprobe:LIBRARY:SYMBOL or usdt:PROVIDER:NAME; "
+     "repeatable (default: cycles, or cpu-clock where there is "
      "no PMU)."},
     {"frequency", 'F', OPTION_INTEGER, FIELD(sampler.frequency_hz), "HZ",
      "Samples a second for each busy thread (default: 999).", 1},
@@ -56,7 +58,7 @@ struct record_results {
     struct writer picture_path;
     struct output table_output, picture_output;
     struct report *table, *picture; /* NULL while the capture is no regular file */
-    int64_t samples;
+    int64_t samples, without_stack, incomplete;
 };
 
 static void results_deinit(struct record_results *results)
@@ -72,8 +74,14 @@ static void results_deinit(struct record_results *results)
 static struct error *results_consume(struct sink *sink, const struct event *events, size_t count)
 {
     struct record_results *results = CONTAINER_OF(sink, struct record_results, sink);
-    for (size_t i = 0; i < count; i++)
-        results->samples += events[i].type == EVENT_SAMPLE ? (int64_t)events[i].sample.count : 0;
+    for (const struct event *event = events; event < events + count; event++) {
+        int64_t samples = event->type == EVENT_SAMPLE ? (int64_t)event->sample.count : 0;
+        results->samples += samples;
+        if (!event->stack || (event->flags & EVENT_STACK_LOST))
+            results->without_stack += samples;
+        else if (event->flags & EVENT_TRUNCATED)
+            results->incomplete += samples;
+    }
     if (results->table)
         TRY(sink_consume(report_sink(results->table), events, count));
     return results->picture ? sink_consume(report_sink(results->picture), events, count) : NULL;
@@ -111,6 +119,19 @@ static struct error *write_report(struct report *report, struct output *output)
     return output_commit(output);
 }
 
+/* For chosen events and for Ruby. Events beyond the written and the lost fell between samples. */
+static void account_for_events(const struct record_results *results)
+{
+    const struct model *model = &results->model;
+    int64_t lost = (int64_t)model->quality.counts[QUALITY_LOST], seen = results->samples + lost;
+    if (model->inputs.count == 1 && (model_number(model, 0, PROPERTY_EVENTS_SEEN, &seen) ||
+                                     model_property(model, 0, PROPERTY_RUBY)))
+        console_say("events: %s seen, %s written, %s lost, %s stack lost, %s incomplete",
+                    format_count(seen).text, format_count(results->samples).text,
+                    format_count(lost).text, format_count(results->without_stack).text,
+                    format_count(results->incomplete).text);
+}
+
 static struct error *results_write(struct record_results *results, const char *capture)
 {
     const char *picture = writer_contents(&results->picture_path).data;
@@ -120,6 +141,7 @@ static struct error *results_write(struct record_results *results, const char *c
     }
     if (results->table)
         TRY(write_report(results->table, &results->table_output));
+    account_for_events(results);
     char lead[64];
     snprintf(lead, sizeof lead, "%s sample%s", format_count(results->samples).text,
              results->samples == 1 ? "" : "s");
@@ -183,7 +205,8 @@ const struct command record_command = {
                 "perfglass record -p 1234 --duration 10s -o server.glass\n"
                 "perfglass record --port 6379 -- redis-benchmark -q\n"
                 "perfglass record --mode wall -p 1234 --duration 10s\n"
-                "perfglass record -e page-faults -c 100 -- make",
+                "perfglass record -e page-faults -c 100 -- make\n"
+                "perfglass record -e usdt:ruby:raise --name puma",
     .groups =
         (const struct option_group[]){
             {"Target", target_option_specs, FIELD(collect)},

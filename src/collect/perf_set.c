@@ -334,3 +334,8 @@ uint64_t perf_set_counted(const struct perf_set *set)
 {
     return set->may_have_duplicates ? 0 : set->counted;
 }
+
+bool perf_set_count_is_known(const struct perf_set *set)
+{
+    return !set->may_have_duplicates;
+}

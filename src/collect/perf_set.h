@@ -47,3 +47,4 @@ MUST_CHECK struct error *perf_set_wants(struct perf_set *set, const struct perf_
 MUST_CHECK struct error *perf_set_finish(struct perf_set *set);
 /* After perf_set_finish(): what the kernel counted, sampled or not; 0 if that is not known. */
 uint64_t perf_set_counted(const struct perf_set *set);
+bool perf_set_count_is_known(const struct perf_set *set);

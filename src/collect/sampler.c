@@ -220,12 +220,29 @@ static struct error *note_coverage(struct collector *collector, const struct sou
         (double)counted_ns / NS_PER_SECOND, attr->exclude_kernel ? "in the kernel, " : "");
 }
 
+/* By the kernel's own count, so that it is a check on ours. Clocks and frequencies have none. */
+static struct error *count_events_seen(const struct sampler *sampler)
+{
+    uint64_t seen = 0;
+    VECTOR_EACH(source, &sampler->sources) {
+        const struct perf_event_attr *attr = perf_set_attr(source->set);
+        if (attr->freq || is_clock(attr) || !perf_set_count_is_known(source->set))
+            return NULL;
+        seen += perf_set_counted(source->set) +
+                ruby_sampler_hits(sampler->ruby, (uint16_t)(source - sampler->sources.items));
+    }
+    const struct collection *collection = sampler->collector.collection;
+    return model_set_number(collection->model, collection->input, PROPERTY_EVENTS_SEEN,
+                            (int64_t)seen);
+}
+
 static struct error *sampler_finish(struct collector *collector)
 {
     VECTOR_EACH(source, &sampler_of(collector)->sources) {
         TRY(perf_set_finish(source->set));
         TRY(note_coverage(collector, source));
     }
+    TRY(count_events_seen(sampler_of(collector)));
     return ruby_sampler_finish(sampler_of(collector)->ruby);
 }
 

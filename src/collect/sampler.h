@@ -3,6 +3,9 @@
 
 #include "collect/collector.h"
 
+/* How often the events happened, sampled or not; absent for a clock or a frequency. */
+#define PROPERTY_EVENTS_SEEN "events_seen"
+
 enum call_graph { CALL_GRAPH_DWARF, CALL_GRAPH_FRAME_POINTER };
 
 enum {

@@ -161,7 +161,8 @@ static struct error *namer_extend_stack(struct namer *namer, frame_id frame,
     for (uint32_t i = 0; i < (pending ? namer->frames.items[frame].count : 1); i++) {
         if (names->named && model_stack(namer->model, names->named).depth == LIMIT_STACK_FRAMES)
             *names = (struct stack_names){.too_deep = true};
-        names->unnamed_frames += !model_frame(namer->model, frames[i])->name;
+        const struct frame *named = model_frame(namer->model, frames[i]);
+        names->unnamed_frames += !named->name && !(named->flags & FRAME_INTERPRETER);
         TRY(model_push_frame(namer->model, &names->named, frames[i]));
     }
     names->requested = true;
