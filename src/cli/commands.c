@@ -1,7 +1,9 @@
 #include "cli/command.h"
 
+extern const struct command doctor_command;
 extern const struct command record_command;
 extern const struct command report_command;
+extern const struct command stat_command;
 extern const struct command trace_command;
 extern const struct command sched_command;
 extern const struct command explain_command;
@@ -9,6 +11,6 @@ extern const struct command diff_command;
 
 /* In the order of the help. */
 const struct command *const commands[] = {
-    &record_command,  &report_command, &trace_command, &sched_command,
-    &explain_command, &diff_command,   NULL,
+    &record_command, &report_command, &trace_command,  &sched_command, &explain_command,
+    &diff_command,   &stat_command,   &doctor_command, NULL,
 };

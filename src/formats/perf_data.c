@@ -2,6 +2,7 @@
  * than those before it, but never older than the newest of the round before last. */
 #include "formats/perf_data.h"
 
+#include "formats/perf_counts.h"
 #include "formats/perf_replay.h"
 #include "perf/order.h"
 #include "perf/record.h"
@@ -15,16 +16,18 @@ struct perf_import {
     const struct read_request *request;
     struct perf_file *file;
     struct perf_replay *replay;
+    struct perf_counts counts;
     struct record_list arrived;
     struct order order;
     int64_t newest_ns, round_ns, released_ns;
-    uint64_t samples, late, foreign, hardware_traces, counts;
+    uint64_t samples, late, foreign, hardware_traces;
 };
 
 static void import_deinit(struct perf_import *import)
 {
     perf_replay_destroy_owned(&import->replay);
     perf_file_close_owned(&import->file);
+    perf_counts_deinit(&import->counts);
     record_list_deinit(&import->arrived);
     order_deinit(&import->order);
 }
@@ -104,17 +107,20 @@ static struct error *take_record(struct perf_import *import, struct slice record
         return perf_file_place(
             import->file,
             perf_replay_build_ids(import->replay, cursor_over(record.data, record.size)));
+    case PERF_FILE_STAT:
+    case PERF_FILE_STAT_ROUND:
+    case PERF_FILE_THREAD_MAP:
+        return perf_file_place(import->file, perf_counts_take(&import->counts, record));
     case PERF_RECORD_UNTHROTTLE:
     case PERF_FILE_EVENT_TYPE:
     case PERF_FILE_ID_INDEX:
-    case PERF_FILE_THREAD_MAP:
+    case PERF_FILE_STAT_CONFIG:
     case PERF_FILE_CPU_MAP:
     case PERF_FILE_TIME_CONV:
     case PERF_FILE_FINISHED_INIT:
         return NULL; /* these hold nothing that was observed */
     default:
         import->hardware_traces += type == PERF_FILE_AUXTRACE;
-        import->counts += type == PERF_FILE_STAT;
         import->request->model->quality.counts[QUALITY_SKIPPED_RECORDS]++;
         return NULL;
     }
@@ -142,7 +148,6 @@ static struct error *report_undecoded(const struct perf_import *import)
     const char *problem = import->hardware_traces
                               ? "a hardware trace, which `perf inject --itrace` turns into samples"
                           : import->foreign ? "records of events that it does not describe"
-                          : import->counts  ? "counts from `perf stat record`"
                                             : NULL;
     if (!problem)
         return NULL;
@@ -155,11 +160,13 @@ static struct error *perf_data_read(const struct read_request *request)
     SCOPED(import_deinit) struct perf_import import = {.request = request};
     TRY(perf_file_open(request->input, request->options->progress, &import.file));
     TRY(perf_replay_create(request, import.file, &import.replay));
+    import.counts = (struct perf_counts){{request}, import.file};
     struct error *ending = take_records(&import);
     if (ending && ending->kind != ERROR_CUT_OFF)
         return ending;
     struct error *error = release_until(&import, INT64_MAX);
     error = error ?: perf_replay_finish(import.replay);
+    error = error ?: perf_counts_finish(&import.counts);
     error = error ?: report_undecoded(&import);
     return error_first(error, ending);
 }

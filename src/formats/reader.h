@@ -30,6 +30,9 @@ struct reader {
     struct error *(*read)(const struct read_request *request);
 };
 
+/* For an input that is in the model already. A NULL reader is chosen by the content. */
+MUST_CHECK struct error *read_with(const struct reader *reader, const struct read_request *request);
+
 /* Both add an input to the model. An empty input gives no events. */
 MUST_CHECK struct error *read_input(struct input *input, const struct read_options *options,
                                     struct model *model, struct sink *sink);

@@ -11,6 +11,8 @@
 #include <sys/resource.h>
 
 #define DRAIN_PERIOD_NS (50 * NS_PER_MS)
+/* Only so that the sinks get to flush; just over the commonest interval of counting. */
+#define PROMPT_DRAIN_PERIOD_NS (1100 * NS_PER_MS)
 #define FLUSH_PERIOD_NS (50 * NS_PER_MS)
 /* The longest that a record is expected to take from its timestamp into its ring. */
 #define RECORD_LAG_NS (20 * NS_PER_MS)
@@ -145,9 +147,18 @@ static int64_t next_deadline_ns(const struct pipeline *pipeline)
     return pipeline->duration_ns ? pipeline->start_ns + pipeline->duration_ns : INT64_MAX;
 }
 
+static bool all_are_prompt(const struct pipeline *pipeline)
+{
+    VECTOR_EACH(collector, &pipeline->collectors)
+        if (!(*collector)->is_prompt)
+            return false;
+    return true;
+}
+
 static void wait_for_records(const struct pipeline *pipeline)
 {
-    int64_t wait_ns = MIN(next_deadline_ns(pipeline) - clock_now_ns(), DRAIN_PERIOD_NS);
+    int64_t wait_ns = MIN(next_deadline_ns(pipeline) - clock_now_ns(),
+                          all_are_prompt(pipeline) ? PROMPT_DRAIN_PERIOD_NS : DRAIN_PERIOD_NS);
     VECTOR_EACH(collector, &pipeline->collectors)
         if ((*collector)->drain_period_ns)
             wait_ns = MIN(wait_ns, (*collector)->drain_period_ns);
@@ -171,7 +182,8 @@ static void *drain_run(void *argument)
                 pipeline->failed = true;
         }
         drain_collectors(pipeline);
-        record_queue_publish(&pipeline->queue, now_ns - RECORD_LAG_NS);
+        record_queue_publish(&pipeline->queue,
+                             all_are_prompt(pipeline) ? clock_now_ns() : now_ns - RECORD_LAG_NS);
         wait_for_records(pipeline);
     }
     pipeline->collection.end_ns = clock_now_ns();

@@ -1,0 +1,92 @@
+#include "formats/hperf.h"
+
+#include "base/clock.h"
+#include "formats/stat_text.h"
+#include "host/machine.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+enum { HIGHEST_ID = 65535 };
+
+bool hperf_is_result(const char *folder)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/perf_result", folder);
+    return !access(path, F_OK);
+}
+
+/* Empty if the file is absent: hperf's earlier versions wrote fewer. */
+static struct error *read_beside(const char *folder, const char *name, struct writer *contents,
+                                 struct slice *text)
+{
+    struct error *error = host_read(&(struct host){folder}, contents, "/%s", name);
+    if (error && error->errnum != ENOENT)
+        return error;
+    error_free(error);
+    *text = writer_contents(contents);
+    slice_skip(text, SLICE("\xef\xbb\xbf"));
+    return NULL;
+}
+
+/* Each line has a CPU, its socket and, on x86, its core. */
+static struct error *describe_topology(const char *folder, struct slice text, struct model *model,
+                                       uint32_t input)
+{
+    SCOPED(vector_deinit) socket_map sockets = {0};
+    int64_t cpu_count = 0;
+    for (size_t number = 1; text.size; number++) {
+        struct slice line = slice_trim(slice_take_until(&text, '\n'));
+        uint64_t cpu = 0, socket = 0;
+        if (!line.size)
+            continue;
+        if (!slice_to_number(slice_take_word(&line), 10, &cpu) || cpu > HIGHEST_ID ||
+            !slice_to_number(slice_take_word(&line), 10, &socket) || socket > HIGHEST_ID)
+            return error_new("%s/cpu_topo:%zu: expected the numbers of a CPU and its socket",
+                             folder, number);
+        TRY(socket_map_set(&sockets, (int)cpu, (int)socket));
+        cpu_count++;
+    }
+    if (cpu_count)
+        TRY(model_set_number(model, input, PROPERTY_CPU_COUNT, cpu_count));
+    return socket_map_store(&sockets, model, input);
+}
+
+/* "2023-06-12 13:03:19.848", in a zone that it does not name: the reader's own is assumed. */
+static struct error *describe_start(struct slice text, struct model *model, uint32_t input)
+{
+    struct tm start = {.tm_isdst = -1};
+    const char *seconds = strptime(text.data, "%Y-%m-%d %H:%M:", &start);
+    int64_t rest_ns = 0;
+    if (!seconds || start.tm_year >= 300 ||
+        !slice_to_scaled(slice_trim(slice_of(seconds)), NS_PER_SECOND, &rest_ns) ||
+        rest_ns > 61 * NS_PER_SECOND)
+        return NULL;
+    return model_set_number(model, input, PROPERTY_START_UNIX_NS,
+                            MAX(mktime(&start), 0) * NS_PER_SECOND + rest_ns);
+}
+
+static struct error *describe(const char *folder, struct model *model, uint32_t input)
+{
+    SCOPED(writer_deinit) struct writer contents = writer_to_memory();
+    struct slice text;
+    TRY(read_beside(folder, "cpu_info", &contents, &text));
+    TRY(machine_describe_cpu(text, model, input));
+    TRY(read_beside(folder, "cpu_topo", &contents, &text));
+    TRY(describe_topology(folder, text, model, input));
+    TRY(read_beside(folder, "perf_start_timestamp", &contents, &text));
+    return describe_start(text, model, input);
+}
+
+struct error *hperf_read(const char *folder, const struct read_options *options,
+                         struct model *model, struct sink *sink)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/perf_result", folder);
+    OWNED(input_close) struct input *input = NULL;
+    TRY(input_open(path, options->progress, &input));
+    struct read_request request = {input, 0, options, model, sink};
+    TRY(model_add_input(model, folder, &request.input_index));
+    TRY(describe(folder, model, request.input_index));
+    return read_with(&stat_text_reader, &request);
+}
