@@ -4,10 +4,12 @@
 
 bool perf_ring_map(struct perf_ring *ring, int fd, size_t bytes)
 {
+    OWNED(free) char *joined = malloc(UINT16_MAX);
     size_t mapped_bytes = bytes + (size_t)getpagesize();
-    void *memory = mmap(NULL, mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *memory =
+        joined ? mmap(NULL, mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : MAP_FAILED;
     if (memory != MAP_FAILED)
-        *ring = (struct perf_ring){memory, mapped_bytes, fd};
+        *ring = (struct perf_ring){memory, mapped_bytes, fd, TAKE(joined)};
     return memory != MAP_FAILED;
 }
 
@@ -15,7 +17,8 @@ void perf_ring_unmap(struct perf_ring *ring)
 {
     if (ring->page)
         munmap(ring->page, ring->mapped_bytes);
-    ring->page = NULL;
+    free(ring->joined);
+    *ring = (struct perf_ring){0};
 }
 
 /* The kernel leaves room for the largest stack copy in every sample. Only the part that it filled
@@ -62,11 +65,10 @@ void perf_ring_drain(struct perf_ring *ring, const struct perf_event_attr *attr,
         size_t start = tail & (size - 1), before_wrap = size - start;
         struct slice record = {data + start, before_wrap};
         record.size = MAX(perf_record_header(record).size, sizeof(struct perf_event_header));
-        char joined[UINT16_MAX];
         if (record.size > before_wrap) {
-            memcpy(joined, record.data, before_wrap);
-            memcpy(joined + before_wrap, data, record.size - before_wrap);
-            record.data = joined;
+            memcpy(ring->joined, record.data, before_wrap);
+            memcpy(ring->joined + before_wrap, data, record.size - before_wrap);
+            record.data = ring->joined;
         }
         queue_record(record, attr, collector, tag);
         tail += record.size;

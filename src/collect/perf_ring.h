@@ -6,7 +6,8 @@
 struct perf_ring {
     struct perf_event_mmap_page *page; /* NULL while there is no ring */
     size_t mapped_bytes;
-    int fd; /* borrowed */
+    int fd;       /* borrowed */
+    char *joined; /* for a record that wraps around the end */
 };
 
 /* `bytes` is a power of two, and at least a page. False, with errno set, on failure. */

@@ -54,9 +54,8 @@ static bool attach_shared_file(struct debug_info *info, const struct module *mod
         return true;
     info->shared_fd = locate_shared_debug_file(module, elf_section_bytes(elf, ".gnu_debugaltlink"));
     info->shared_elf = elf_open(info->shared_fd);
-    if (info->shared_elf && elf_debug_size_is_sane(info->shared_elf) &&
-        !elf_find_section(info->shared_elf, ".gnu_debugaltlink", NULL))
-        info->shared_dwarf = dwarf_begin_elf(info->shared_elf, DWARF_C_READ, NULL);
+    if (info->shared_elf && !elf_find_section(info->shared_elf, ".gnu_debugaltlink", NULL))
+        info->shared_dwarf = elf_open_dwarf(info->shared_elf);
     if (info->shared_dwarf)
         dwarf_setalt(info->dwarf, info->shared_dwarf);
     return info->shared_dwarf;
@@ -70,8 +69,7 @@ struct error *debug_info_open(const struct module *module, Elf *elf, struct debu
     OWNED(debug_info_close) struct debug_info *opened = calloc(1, sizeof *opened);
     TRY_ALLOC(opened);
     opened->shared_fd = -1;
-    if (!elf_debug_size_is_sane(elf) ||
-        !(opened->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL))) {
+    if (!(opened->dwarf = elf_open_dwarf(elf))) {
         *problem = "its debug information is damaged, too large, or compressed in a way that this "
                    "libdw cannot read";
         return NULL;

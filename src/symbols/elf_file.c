@@ -18,7 +18,8 @@ Elf *elf_open(int fd)
     bool trusted = (status.st_uid == 0 || status.st_uid == geteuid()) &&
                    !(status.st_mode & (S_IWGRP | S_IWOTH));
     Elf *elf = elf_begin(
-        fd, trusted && status.st_size > LARGEST_COPIED_FILE ? ELF_C_READ_MMAP : ELF_C_READ, NULL);
+        fd, trusted && status.st_size > LARGEST_COPIED_FILE ? ELF_C_READ_MMAP_PRIVATE : ELF_C_READ,
+        NULL);
     GElf_Ehdr header;
     if (elf && elf_kind(elf) == ELF_K_ELF && gelf_getehdr(elf, &header))
         return elf;
@@ -51,21 +52,37 @@ struct slice elf_section_bytes(Elf *elf, const char *name)
     return data && data->d_buf ? (struct slice){data->d_buf, data->d_size} : SLICE("");
 }
 
-bool elf_debug_size_is_sane(Elf *elf)
+static bool is_unused_debug_section(struct slice name)
+{
+    static const char *const prefixes[] = {".debug_loc", ".debug_mac", ".debug_aranges",
+                                           ".debug_pub", ".debug_names"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (slice_starts_with(name, slice_of(prefixes[i])))
+            return true;
+    return false;
+}
+
+Dwarf *elf_open_dwarf(Elf *elf)
 {
     uint64_t left = LARGEST_DECOMPRESSED_DEBUG;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
         GElf_Shdr header = {0};
         GElf_Chdr compression = {0};
-        if (slice_starts_with(slice_of(elf_section_name(elf, section, &header)), SLICE(".zdebug")))
+        struct slice name = slice_of(elf_section_name(elf, section, &header));
+        if (is_unused_debug_section(name)) {
+            /* libdw reads and inflates every section at once; this hides one, in memory only. */
+            header.sh_type = SHT_NOBITS;
+            gelf_update_shdr(section, &header);
+        } else if (slice_starts_with(name, SLICE(".zdebug"))) {
             compression.ch_size = MIN(header.sh_size, left) * 10;
-        else if (header.sh_flags & SHF_COMPRESSED)
+        } else if (header.sh_flags & SHF_COMPRESSED) {
             gelf_getchdr(section, &compression);
+        }
         if (compression.ch_size > left)
-            return false;
+            return NULL;
         left -= compression.ch_size;
     }
-    return true;
+    return elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
 }
 
 struct build_id build_id_from_notes(struct slice notes)

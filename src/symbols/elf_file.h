@@ -3,6 +3,7 @@
 
 #include "symbols/module.h"
 
+#include <elfutils/libdw.h>
 #include <gelf.h>
 
 /* NULL unless `fd` holds ELF. One thread at a time may use the result. */
@@ -13,8 +14,9 @@ DEFINE_OWNED(Elf, elf_end)
 Elf_Scn *elf_find_section(Elf *elf, const char *name, GElf_Shdr *header);
 /* Empty where elf_find_section() gives NULL. */
 struct slice elf_section_bytes(Elf *elf, const char *name);
-/* Whether the debug sections would fit in memory once decompressed. */
-bool elf_debug_size_is_sane(Elf *elf);
+/* For functions, lines and unwinding; variables cannot be located. NULL if there is no DWARF, or
+ * too much to decompress. */
+Dwarf *elf_open_dwarf(Elf *elf);
 
 struct build_id elf_build_id(Elf *elf);
 /* The GNU build id among a run of ELF notes. */

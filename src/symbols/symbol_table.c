@@ -30,9 +30,26 @@ static int compare_symbols(const void *left_pointer, const void *right_pointer)
                                      : strcmp(left->name, right->name);
 }
 
+/* kallsyms is in order but for its aliases and modules, so only those are sorted. */
+static void sort_symbols(struct symbol *symbols, size_t count)
+{
+    size_t settled = 0;
+    while (settled + 1 < count && symbols[settled].start <= symbols[settled + 1].start)
+        settled++;
+    for (size_t i = settled; i < count; i++)
+        while (settled && symbols[settled - 1].start >= symbols[i].start)
+            settled--;
+    for (size_t first = 0, end = 1; first < count; first = end++) {
+        while (end < count && (first >= settled || symbols[end].start == symbols[first].start))
+            end++;
+        if (end - first > 1)
+            qsort(symbols + first, end - first, sizeof *symbols, compare_symbols);
+    }
+}
+
 void symbol_table_sort(struct symbol_table *table)
 {
-    vector_sort(&table->symbols, compare_symbols);
+    sort_symbols(table->symbols.items, table->symbols.count);
     size_t kept = 0;
     VECTOR_EACH(symbol, &table->symbols) {
         struct symbol *last = kept ? &table->symbols.items[kept - 1] : NULL;

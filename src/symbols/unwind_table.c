@@ -48,10 +48,8 @@ static void table_open(struct module *module, const struct arch *arch)
 
 static bool has_debug_frame(Elf *elf)
 {
-    return elf &&
-           (elf_find_section(elf, ".debug_frame", NULL) ||
-            elf_find_section(elf, ".zdebug_frame", NULL)) &&
-           elf_debug_size_is_sane(elf);
+    return elf && (elf_find_section(elf, ".debug_frame", NULL) ||
+                   elf_find_section(elf, ".zdebug_frame", NULL));
 }
 
 /* Go, and code built without unwind tables, has only this. Opening it reads all the DWARF. */
@@ -65,7 +63,7 @@ static void table_open_debug_frame(struct module *module)
         elf = table->debug_elf = elf_open(table->debug_fd);
     }
     if (has_debug_frame(elf))
-        table->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+        table->dwarf = elf_open_dwarf(elf);
     table->debug_frame = dwarf_getcfi(table->dwarf);
 }
 
