@@ -5,8 +5,15 @@ cc = meson.get_compiler('c')
 python = find_program('python3')
 static = get_option('static')
 
+# The program finds its static copies relative to itself, so an installation can be moved.
+libexec = get_option('libexecdir') / 'perfglass'
+libexec_from_bin = run_command(python, '-c', 'import os, sys; print(os.path.relpath(*sys.argv[1:]))',
+  get_option('prefix') / libexec, get_option('prefix') / get_option('bindir'),
+  check: true).stdout().strip()
+
 add_project_arguments(
   '-D_GNU_SOURCE', '-DPERFGLASS_VERSION="@0@"'.format(meson.project_version()),
+  '-DPERFGLASS_LIBEXEC="@0@"'.format(libexec_from_bin),
   '-Wshadow', '-Wformat=2', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
   '-Wno-unused-parameter', '-Wno-missing-field-initializers',
   '-ffunction-sections', '-fdata-sections', '-fstack-protector-strong',
@@ -66,6 +73,23 @@ core = declare_dependency(link_with: core_library, include_directories: includes
 
 perfglass = executable('perfglass', found['program'], dependencies: core,
   link_args: static ? ['-static'] : [], install: true)
+
+# What --host uploads. Where there are no static libraries, ./dev static can supply it instead.
+archives = []
+has_archives = not static and get_option('b_sanitize') == 'none' and get_option('uploaded')
+foreach name : has_archives ? ['dw', 'bpf', 'elf', 'traceevent', 'protobuf-c', 'jansson', 'iberty',
+    'archive', 'zstd', 'z', 'lzma', 'lz4', 'bz2', 'resolv'] : []
+  archives += cc.find_library(name, static: true, required: false)
+  has_archives = has_archives and archives[-1].found()
+endforeach
+products = [perfglass]
+if has_archives
+  products += executable('perfglass-' + host_machine.cpu_family(),
+    objects: [perfglass.extract_all_objects(recursive: false),
+      core_library.extract_all_objects(recursive: false)],
+    dependencies: [archives, dependency('threads')],
+    link_args: ['-static', '-Wl,--strip-all', '-lm'], install: true, install_dir: libexec)
+endif
 
 if get_option('tests')
   subdir('tests')

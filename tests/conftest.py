@@ -6,6 +6,7 @@ import support  # noqa: F401 (sets the sanitizers' options)
 from bench.browser import browser_page
 from bench.measure import Unavailable
 from bench.servers import redis_server
+from sshd import sshd  # noqa: F401 (a fixture)
 
 
 @pytest.fixture(autouse=True)

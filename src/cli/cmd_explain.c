@@ -74,7 +74,8 @@ static struct error *explain_run(void *any_settings, struct invocation *invocati
     if (is_live) {
         struct explain_collection collection = {settings->all_requests, settings->collect.save};
         TRY(session_create(&session));
-        TRY(session_add_explain(session, &options, &collection));
+        if (!collect_is_remote(&settings->collect))
+            TRY(session_add_explain(session, &options, &collection));
         TRY(collect_run(session, &settings->collect, invocation, "event", &inputs.model,
                         explain_sink(explain)));
     } else {

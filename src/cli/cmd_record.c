@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "cli/collect.h"
 #include "cli/console.h"
+#include "cli/rotate.h"
 #include "collect/ruby/ruby.h"
 #include "collect/sampler.h"
 #include "render/units.h"
@@ -13,12 +14,14 @@
 
 enum record_mode { MODE_CPU, MODE_WALL, MODE_OFF_CPU };
 
+enum { ROTATE_UNSET = -1 };
+
 struct record_settings {
     int mode;
     struct collect_options collect;
     struct sampler_options sampler;
     text_list events;
-    int64_t top;
+    int64_t top, rotate_ns, keep;
 };
 
 #define FIELD(name) offsetof(struct record_settings, name)
@@ -48,6 +51,11 @@ static const struct option_spec output_options[] = {
      "existing capture is kept as FILE.old."},
     {"top", 0, OPTION_INTEGER, FIELD(top), "N",
      "Print this many functions; 0 is all (default: 15)."},
+    {"rotate", 0, OPTION_DURATION, FIELD(rotate_ns), "DURATION",
+     "Start a new file this often, without a gap: NAME-TIMESTAMP-NUMBER.glass, or pprof with -o "
+     "NAME.pb.gz."},
+    {"keep", 0, OPTION_INTEGER, FIELD(keep), "N", "With --rotate, keep only the newest N files.",
+     1},
     {0},
 };
 
@@ -108,7 +116,8 @@ static struct error *results_open(struct record_results *results,
         stem.size -= strlen(".glass");
     writer_format(&results->picture_path, "%.*s.svg", SLICE_ARGS(stem));
     TRY(writer_status(&results->picture_path));
-    return report_create(SLICE("svg"), &(struct report_options){0}, &results->model,
+    int split = settings->collect.remote.hosts.count > 1 ? SPLIT_HOST : SPLIT_NONE;
+    return report_create(SLICE("svg"), &(struct report_options){.split = split}, &results->model,
                          &results->picture_output.writer, &results->picture);
 }
 
@@ -148,13 +157,16 @@ static struct error *results_write(struct record_results *results, const char *c
     console_summary(&results->model.quality, lead,
                     1U << QUALITY_LOST | 1U << QUALITY_THROTTLED | 1U << QUALITY_TRUNCATED_STACKS |
                         1U << QUALITY_UNNAMED_FRAMES);
-    if (results->picture)
+    if (results->picture && results->model.inputs.count > 1)
+        console_say("wrote the flame graph %s", picture);
+    else if (results->picture)
         console_say("wrote the capture %s and the flame graph %s", capture, picture);
     return NULL;
 }
 
-static struct error *add_collectors(struct session *session, struct record_settings *settings)
+static struct error *add_collectors(void *any_settings, struct session *session)
 {
+    struct record_settings *settings = any_settings;
     if (settings->mode != MODE_CPU) {
         if (settings->events.count)
             return error_usage("-e needs --mode cpu: the other modes measure time");
@@ -173,19 +185,28 @@ static struct error *record_run(void *any_settings, struct invocation *invocatio
     if (invocation->files.count)
         return error_usage("put -- before the command: perfglass record -- %s",
                            invocation->files.items[0]);
+    bool has_target = false;
+    TRY(collect_is_wanted(&settings->collect, invocation, &has_target));
+    if (settings->rotate_ns != ROTATE_UNSET)
+        return rotate_run(&settings->collect, invocation,
+                          (struct rotation_options){.period_ns = settings->rotate_ns,
+                                                    .equip = add_collectors,
+                                                    .context = settings},
+                          settings->keep);
+    if (settings->keep)
+        return error_usage("--keep needs --rotate");
     char default_path[64];
     snprintf(default_path, sizeof default_path, "perfglass-%s.glass", clock_timestamp().text);
     if (!settings->collect.save)
         settings->collect.save = default_path;
-    bool has_target = false;
-    TRY(collect_is_wanted(&settings->collect, invocation, &has_target));
 
     SCOPED(results_deinit)
     struct record_results results = {.sink = {results_consume}, .picture_path = writer_to_memory()};
     OWNED(session_destroy) struct session *session = NULL;
     TRY(results_open(&results, settings));
     TRY(session_create(&session));
-    TRY(add_collectors(session, settings));
+    if (!collect_is_remote(&settings->collect))
+        TRY(add_collectors(settings, session));
     TRY(collect_run(session, &settings->collect, invocation, "sample", &results.model,
                     &results.sink));
     return results_write(&results, settings->collect.save);
@@ -206,7 +227,9 @@ const struct command record_command = {
                 "perfglass record --port 6379 -- redis-benchmark -q\n"
                 "perfglass record --mode wall -p 1234 --duration 10s\n"
                 "perfglass record -e page-faults -c 100 -- make\n"
-                "perfglass record -e usdt:ruby:raise --name puma",
+                "perfglass record -e usdt:ruby:raise --name puma\n"
+                "perfglass record --host web1 --host web2 --sudo --name nginx --duration 10s\n"
+                "perfglass record -p 1234 --rotate 60s --keep 60 -o server.pb.gz",
     .groups =
         (const struct option_group[]){
             {"Target", target_option_specs, FIELD(collect)},
@@ -215,7 +238,7 @@ const struct command record_command = {
             {0},
         },
     .collects = true,
-    .defaults = &(const struct record_settings){.top = 15},
+    .defaults = &(const struct record_settings){.top = 15, .rotate_ns = ROTATE_UNSET},
     .settings_size = sizeof(struct record_settings),
     .run = record_run,
 };

@@ -71,7 +71,8 @@ static struct error *sched_run(void *any_settings, struct invocation *invocation
     TRY(sched_create(&inputs.model, &sched));
     if (is_live) {
         TRY(session_create(&session));
-        TRY(session_add_sched(session));
+        if (!collect_is_remote(&settings->collect))
+            TRY(session_add_sched(session));
         TRY(collect_run(session, &settings->collect, invocation, "event", &inputs.model,
                         sched_sink(sched)));
     } else {

@@ -220,9 +220,14 @@ static struct error *trace_live(struct trace *trace, struct invocation *invocati
                                           .stacks = settings->stacks,
                                           .is_summary = settings->summary,
                                           .stats = settings->stats ? &trace->stats : NULL};
+    if (invocation->agent) { /* a capture holds no totals */
+        collection.is_summary = false;
+        collection.stats = NULL;
+    }
     OWNED(session_destroy) struct session *session = NULL;
     TRY(session_create(&session));
-    TRY(session_add_trace(session, &settings->calls, &collection));
+    if (!collect_is_remote(&settings->collect))
+        TRY(session_add_trace(session, &settings->calls, &collection));
     /* A progress line would get between the rows of a listing, and totals come only at the end. */
     return collect_run(session, &settings->collect, invocation, NULL, &trace->inputs.model, sink);
 }
@@ -235,7 +240,8 @@ static struct error *trace_run(void *settings_pointer, struct invocation *invoca
     TRY(trace_settle(settings));
     SCOPED(trace_deinit) struct trace trace = {settings};
     TRY(output_open(&trace.output, settings->output));
-    struct sink *sink = trace_start(&trace, invocation->files.count);
+    size_t hosts = settings->collect.remote.hosts.count;
+    struct sink *sink = trace_start(&trace, invocation->files.count ?: hosts);
     struct error *error =
         is_live ? trace_live(&trace, invocation, sink)
                 : inputs_read(&trace.inputs, &invocation->files, &settings->read, sink);

@@ -1,7 +1,9 @@
 #include "cli/collect.h"
 
 #include "base/clock.h"
+#include "cli/agent.h"
 #include "cli/console.h"
+#include "cli/hosts.h"
 #include "cli/interrupt.h"
 #include "render/units.h"
 #include "run/capture_file.h"
@@ -27,6 +29,7 @@ const struct option_spec target_option_specs[] = {
      "Stop after this long, and end a launched command. Ctrl-C stops cleanly at any time."},
     {"ruby-layout", 0, OPTION_PATH, TARGET(ruby_layout), "FILE",
      "Describes the target's Ruby, if it is a version that perfglass does not know."},
+    HOST_OPTION_SPECS(offsetof(struct collect_options, remote)),
     {0},
 };
 
@@ -53,9 +56,10 @@ struct error *collect_is_wanted(const struct collect_options *options,
         return error_usage(
             "'%s' is not an option; give either files or a target, and put -- before a command",
             invocation->files.items[0]);
-    if (!*wanted && (options->save || target.delay_ns || target.duration_ns))
+    if (!*wanted &&
+        (options->save || target.delay_ns || target.duration_ns || collect_is_remote(options)))
         return error_usage("name a target: -- COMMAND, -p PID, --name, --port, --cgroup or -a");
-    return NULL;
+    return invocation->agent ? NULL : remote_options_check(&options->remote);
 }
 
 static void show_progress(struct session *session, const char *noun)
@@ -70,9 +74,8 @@ static void show_progress(struct session *session, const char *noun)
                          format_count((int64_t)progress.lost).text);
 }
 
-/* Our failure is no reason to cut the user's program short. */
-static void let_command_finish(struct session *session, const struct target_spec *target,
-                               const struct error *failure)
+void collect_let_command_finish(struct session *session, const struct target_spec *target,
+                                const struct error *failure)
 {
     if (failure->errnum == EPIPE || session_wait_for_command(session, 0))
         return;
@@ -82,35 +85,65 @@ static void let_command_finish(struct session *session, const struct target_spec
             break;
 }
 
-struct error *collect_run(struct session *session, const struct collect_options *options,
-                          struct invocation *invocation, const char *noun, struct model *model,
-                          struct sink *sink)
+struct error *collect_end_command(struct session *session, struct invocation *invocation)
+{
+    /* Ctrl-C has reached the command too: let it end in its own way. */
+    if (interrupt_received() == SIGINT)
+        session_wait_for_command(session, INTERRUPTED_COMMAND_MS);
+    struct error *error = session_stop(session);
+    invocation->exit_status = session_exit_status(session);
+    if (interrupt_received() && invocation->exit_status == 128 + interrupt_received())
+        invocation->exit_status = 0;
+    return error;
+}
+
+static struct error *collect_here(struct session *session, const struct collect_options *options,
+                                  struct invocation *invocation, const char *noun,
+                                  struct model *model, struct sink *sink)
 {
     struct target_spec target = target_of(options, invocation);
     SCOPED(capture_file_deinit) struct capture_file capture = {0};
     struct tee tee;
-    interrupt_catch();
-    if (options->save)
+    if (options->save && !invocation->agent)
         TRY(capture_file_open(&capture, options->save, model));
     sink = tee_init(&tee, capture_file_sink(&capture), sink);
     TRY(session_start(session, &target, model, sink));
 
-    struct error *error = capture_file_publish(&capture);
+    struct error *error = invocation->agent ? agent_report_start(invocation->agent, 0)
+                                            : capture_file_publish(&capture);
     while (!error && !interrupt_received() && !session_wait(session, POLL_MS))
         if (noun)
             show_progress(session, noun);
     error = error_first(error, session_stop_collecting(session));
     console_clear_progress();
     if (error)
-        let_command_finish(session, &target, error);
+        collect_let_command_finish(session, &target, error);
     else
         error = sink_finish(sink);
-    /* Ctrl-C has reached the command too: let it end in its own way. */
-    if (interrupt_received() == SIGINT)
-        session_wait_for_command(session, INTERRUPTED_COMMAND_MS);
-    error = error_first(error, session_stop(session));
-    invocation->exit_status = session_exit_status(session);
-    if (interrupt_received() && invocation->exit_status == 128 + interrupt_received())
-        invocation->exit_status = 0;
-    return error;
+    return error_first(error, collect_end_command(session, invocation));
+}
+
+static struct error *collect_for_agent(struct session *session,
+                                       const struct collect_options *options,
+                                       struct invocation *invocation, struct model *model)
+{
+    struct agent *agent = invocation->agent;
+    OWNED(capture_writer_destroy) struct capture_writer *capture = NULL;
+    TRY(session_label(session, PROPERTY_HOSTNAME, agent->label));
+    TRY(capture_writer_create(model, agent->capture_fd, "the link", &capture));
+    TRY(collect_here(session, options, invocation, NULL, model, capture_writer_sink(capture)));
+    return agent_hand_over(agent);
+}
+
+struct error *collect_run(struct session *session, const struct collect_options *options,
+                          struct invocation *invocation, const char *noun, struct model *model,
+                          struct sink *sink)
+{
+    interrupt_catch();
+    if (invocation->agent)
+        return collect_for_agent(session, options, invocation, model);
+    if (!collect_is_remote(options))
+        return collect_here(session, options, invocation, noun, model, sink);
+    return hosts_collect(&options->remote, invocation,
+                         &(struct hosts_job){options->save, model, sink, noun != NULL});
 }

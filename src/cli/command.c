@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/writer.h"
+#include "cli/agent.h"
 #include "cli/help.h"
 
 #include <getopt.h>
@@ -193,13 +194,29 @@ static struct error *parser_parse(struct parser *parser, const struct command *c
     return NULL;
 }
 
+const struct command *command_find(const char *name)
+{
+    const struct command *const *command = commands;
+    while (*command && strcmp((*command)->name, name) != 0)
+        command++;
+    return *command;
+}
+
 struct error *command_run(const struct command *command, char **argv, int *exit_status)
 {
+    return command_run_for(command, argv, NULL, exit_status);
+}
+
+struct error *command_run_for(const struct command *command, char **argv, struct agent *agent,
+                              int *exit_status)
+{
     SCOPED(parser_deinit) struct parser parser = {.letters = writer_to_memory()};
-    struct invocation invocation = {.argv = argv};
+    struct invocation invocation = {.argv = argv, .agent = agent};
     struct error *error = parser_init(&parser, command);
     if (!error)
         error = parser_parse(&parser, command, &invocation);
+    if (!error && agent)
+        agent_adjust_settings(command, parser.settings);
     if (!error)
         error = parser.wants_help ? help_print_command(command)
                                   : command->run(parser.settings, &invocation);

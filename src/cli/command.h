@@ -38,11 +38,14 @@ struct option_group {
     size_t offset;                     /* of the group's struct, within the command's settings */
 };
 
+struct agent;
+
 struct invocation {
     text_list files;
     char **launch;   /* what follows `--` for a command that collects, ending in NULL; or NULL */
     char **argv;     /* all that was typed, from the command's name on */
     int exit_status; /* used when run() succeeds */
+    struct agent *agent; /* set where this runs on behalf of --host */
 };
 
 struct command {
@@ -63,6 +66,12 @@ extern const struct command *const commands[];
 
 /* Parses `argv`, whose first word is the command's name, and runs it or prints its help. */
 MUST_CHECK struct error *command_run(const struct command *command, char **argv, int *exit_status);
+
+/* As command_run(), on behalf of another machine: see cli/agent.h. */
+MUST_CHECK struct error *command_run_for(const struct command *command, char **argv,
+                                         struct agent *agent, int *exit_status);
+/* NULL if there is none. */
+const struct command *command_find(const char *name);
 
 /* The index of `word` in "one|two|three", or -1. */
 int choice_index(const char *choices, const char *word);

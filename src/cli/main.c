@@ -1,4 +1,5 @@
 #include "base/writer.h"
+#include "cli/agent.h"
 #include "cli/console.h"
 #include "cli/help.h"
 
@@ -6,14 +7,6 @@
 #include <stdio.h>
 
 enum { EXIT_USAGE = 2 };
-
-static const struct command *command_find(const char *name)
-{
-    const struct command *const *command = commands;
-    while (*command && strcmp((*command)->name, name) != 0)
-        command++;
-    return *command;
-}
 
 static struct error *main_dispatch(char **words, int *exit_status)
 {
@@ -25,6 +18,8 @@ static struct error *main_dispatch(char **words, int *exit_status)
         puts("perfglass " PERFGLASS_VERSION);
         return NULL;
     }
+    if (!strcmp(words[0], LINK_AGENT_WORD))
+        return agent_serve();
     bool wants_help = choice_index("help|--help|-h", words[0]) >= 0;
     if (wants_help && !words[1])
         return help_print_overview(STDOUT_FILENO);

@@ -255,6 +255,14 @@ uint32_t tasks_pid_of(const struct tasks *tasks, uint32_t tid)
     return thread ? thread->pid : 0;
 }
 
+struct error *tasks_list_living(const struct tasks *tasks, int_list *pids)
+{
+    MAP_EACH(thread, &tasks->threads)
+        if (!thread->exit_number && thread->pid && !int_list_has(pids, (int)thread->pid))
+            TRY(vector_push(pids, (int)thread->pid));
+    return NULL;
+}
+
 const mapping_list *tasks_mappings(const struct tasks *tasks, uint32_t pid)
 {
     const struct process *process = map_find(&tasks->processes, pid);

@@ -1,6 +1,7 @@
 /* Which threads exist, what they are called and what they have mapped, as of the last record. */
 #pragma once
 
+#include "host/host.h"
 #include "perf/mappings.h"
 #include "perf/record.h"
 
@@ -26,6 +27,9 @@ MUST_CHECK struct error *tasks_see_thread(struct tasks *tasks, uint32_t pid, uin
 MUST_CHECK struct error *tasks_comm(struct tasks *tasks, uint32_t tid, string_id *comm);
 /* 0 when unknown. */
 uint32_t tasks_pid_of(const struct tasks *tasks, uint32_t tid);
+
+/* Appends each process that has a thread which has not exited. */
+MUST_CHECK struct error *tasks_list_living(const struct tasks *tasks, int_list *pids);
 
 /* Sorted by address; NULL for an unknown process. Valid until the next record. */
 const mapping_list *tasks_mappings(const struct tasks *tasks, uint32_t pid);

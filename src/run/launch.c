@@ -16,6 +16,20 @@ int process_open_fd(int pid)
     return (int)syscall(SYS_pidfd_open, pid, 0);
 }
 
+static void child_arrange(const struct launch_options *options)
+{
+    for (int fd = 0; fd < (int)COUNT_OF(options->fds); fd++)
+        if (options->fds[fd] > STDERR_FILENO)
+            dup2(options->fds[fd], fd);
+    if (options->own_group)
+        setsid();
+    if (options->shielded) {
+        signal(SIGINT, SIG_IGN);
+        signal(SIGQUIT, SIG_IGN);
+        signal(SIGTERM, SIG_IGN);
+    }
+}
+
 /* If the parent goes without a word, the command never runs. */
 __attribute__((noreturn)) static void child_run(int barrier_fd, char *const *command)
 {
@@ -40,9 +54,11 @@ struct error *launch_hold(struct launch *launch, char *const *command)
         return error_system(errno, "cannot start %s", command[0]);
     if (pid == 0) {
         close(ours);
+        child_arrange(&launch->options);
         child_run(theirs, command);
     }
-    *launch = (struct launch){pid, command[0], process_open_fd(pid), take_fd(&ours)};
+    *launch =
+        (struct launch){launch->options, pid, command[0], process_open_fd(pid), take_fd(&ours)};
     return launch->pid_fd < 0 ? error_system(errno, "cannot watch %s", command[0]) : NULL;
 }
 
@@ -57,12 +73,20 @@ struct error *launch_release(struct launch *launch)
     return failure ? error_system(failure, "cannot run %s", launch->name) : NULL;
 }
 
+struct error *launch_start(struct launch *launch, char *const *command)
+{
+    TRY(launch_hold(launch, command));
+    return launch_release(launch);
+}
+
 static void launch_reap(struct launch *launch, int flags)
 {
     int status = 0;
     /* This fails where the host program ignores SIGCHLD; the command has ended all the same. */
-    if (TEMP_FAILURE_RETRY(waitpid(launch->pid, &status, flags)) == 0)
+    int reaped = TEMP_FAILURE_RETRY(waitpid(launch->pid, &status, flags));
+    if (!reaped)
         return;
+    launch->status_is_lost = reaped < 0;
     launch->ended = true;
     launch->exit_status =
         WIFSIGNALED(status) ? SIGNAL_EXIT_BASE + WTERMSIG(status) : WEXITSTATUS(status);
@@ -78,20 +102,44 @@ bool launch_wait(struct launch *launch, int timeout_ms)
     return !launch->pid || launch->ended;
 }
 
-void launch_end(struct launch *launch)
+static void launch_end_command(struct launch *launch)
 {
     bool held = launch->pid && launch->barrier_fd >= 0;
     if (held)
         close(take_fd(&launch->barrier_fd));
     if (launch_wait(launch, 0))
         return;
-    if (!held) {
-        kill(launch->pid, SIGTERM);
-        kill(launch->pid, SIGCONT);
+    bool asks = !held && !launch->options.shielded;
+    if (asks) {
+        int whom = launch->options.own_group ? -launch->pid : launch->pid;
+        kill(whom, SIGTERM);
+        kill(whom, SIGCONT);
     }
-    if (held || !launch_wait(launch, GRACE_MS)) {
+    if (!asks || !launch_wait(launch, GRACE_MS)) {
         kill(launch->pid, SIGKILL);
         launch_reap(launch, 0);
     }
     launch->exit_status = 0;
+}
+
+/* The kernel does not reuse a group's id while it has members. */
+static void end_group(int group)
+{
+    enum { STEP_MS = 10, STRAGGLER_MS = 1000 };
+    if (kill(-group, SIGTERM) < 0)
+        return;
+    for (int waited_ms = 0; waited_ms < STRAGGLER_MS; waited_ms += STEP_MS) {
+        poll(NULL, 0, STEP_MS);
+        if (kill(-group, 0) < 0)
+            return;
+    }
+    kill(-group, SIGKILL);
+}
+
+void launch_end(struct launch *launch)
+{
+    launch_end_command(launch);
+    if (launch->pid && launch->options.own_group)
+        end_group(launch->pid);
+    launch->options.own_group = false;
 }

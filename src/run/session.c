@@ -12,11 +12,17 @@
 /* The first two of `watched`; the target's processes follow. */
 enum { WATCH_PIPELINE, WATCH_COMMAND, WATCH_PROCESSES };
 
+struct session_label {
+    const char *key, *value;
+};
+
 struct session {
     struct pipeline pipeline;
     struct target target;
     struct launch launch;
     VECTOR(struct pollfd) watched;
+    VECTOR(struct session_label) labels;
+    const char *ruby_layout;
     size_t running_processes;
     bool over;
     struct rlimit file_limit; /* as we found it; zero until raised */
@@ -38,6 +44,7 @@ void session_destroy(struct session *session)
     for (size_t i = WATCH_PROCESSES; i < session->watched.count; i++)
         close_owned(&session->watched.items[i].fd);
     vector_deinit(&session->watched);
+    vector_deinit(&session->labels);
     target_deinit(&session->target);
     if (session->file_limit.rlim_max)
         setrlimit(RLIMIT_NOFILE, &session->file_limit);
@@ -50,6 +57,16 @@ struct error *session_add(struct session *session, struct collector *collector)
     if (error)
         collector->ops->destroy(collector);
     return error;
+}
+
+struct error *session_label(struct session *session, const char *key, const char *value)
+{
+    return vector_push(&session->labels, (struct session_label){key, value});
+}
+
+struct launch *session_launch(struct session *session)
+{
+    return &session->launch;
 }
 
 /* There is an event for each thread on each CPU. The command was forked with the old limit. */
@@ -94,6 +111,15 @@ static struct error *describe_input(const struct target_spec *spec, const struct
     return machine_describe(THIS_HOST, model, *input);
 }
 
+static struct error *session_attach(struct session *session, struct model *model, uint32_t input,
+                                    struct sink *sink)
+{
+    VECTOR_EACH(label, &session->labels)
+        TRY(model_set_property(model, input, label->key, slice_of(label->value)));
+    session->pipeline.ruby_layout = session->ruby_layout;
+    return pipeline_prepare(&session->pipeline, &session->target, model, input, sink);
+}
+
 struct error *session_start(struct session *session, const struct target_spec *spec,
                             struct model *model, struct sink *sink)
 {
@@ -104,13 +130,50 @@ struct error *session_start(struct session *session, const struct target_spec *s
     TRY(target_resolve(spec, session->launch.pid, &session->target));
     TRY(session_watch_ends(session));
     TRY(describe_input(spec, &session->target, model, &input));
-    session->pipeline.ruby_layout = spec->ruby_layout;
-    TRY(pipeline_prepare(&session->pipeline, &session->target, model, input, sink));
+    session->ruby_layout = spec->ruby_layout;
+    TRY(session_attach(session, model, input, sink));
     struct error *error = pipeline_run(&session->pipeline, spec->delay_ns, spec->duration_ns);
     if (!error && spec->command)
         error = launch_release(&session->launch);
     /* The caller gets its model and sink back on failure. */
     return error ? error_first(error, pipeline_stop(&session->pipeline)) : NULL;
+}
+
+struct error *session_start_beside(struct session *session, const struct session *first,
+                                   const int_list *pids, int64_t duration_ns, struct model *model,
+                                   struct sink *sink)
+{
+    struct target_spec spec = {.cgroup = first->target.cgroup_path,
+                               .all = first->target.kind == TARGET_MACHINE};
+    uint32_t input = 0;
+    session->ruby_layout = first->ruby_layout;
+    if (first->target.kind == TARGET_PROCESSES) {
+        session->target = (struct target){.kind = TARGET_PROCESSES};
+        TRY(host_online_cpus(THIS_HOST, &session->target.cpus));
+        VECTOR_EACH(pid, pids)
+            TRY(vector_push(&session->target.pids, *pid));
+    } else {
+        TRY(target_resolve(&spec, 0, &session->target));
+    }
+    TRY(session_watch_ends(session));
+    TRY(describe_input(&spec, &session->target, model, &input));
+    TRY(session_attach(session, model, input, sink));
+    struct error *error = pipeline_run(&session->pipeline, 0, duration_ns);
+    return error ? error_first(error, pipeline_stop(&session->pipeline)) : NULL;
+}
+
+struct error *session_list_processes(const struct session *session, int_list *pids)
+{
+    const struct tasks *tasks = session->pipeline.collection.tasks;
+    return tasks ? tasks_list_living(tasks, pids) : NULL;
+}
+
+struct error *session_retire(struct session *session)
+{
+    struct error *error = pipeline_stop(&session->pipeline);
+    pipeline_deinit(&session->pipeline);
+    session->watched.items[WATCH_PIPELINE].fd = -1;
+    return error_first(error, pipeline_init(&session->pipeline));
 }
 
 bool session_wait(struct session *session, int timeout_ms)

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "collect/collector.h"
+#include "run/launch.h"
 
 struct session;
 
@@ -15,9 +16,25 @@ DEFINE_OWNED(struct session, session_destroy)
 /* Takes the collector, even on failure. */
 MUST_CHECK struct error *session_add(struct session *session, struct collector *collector);
 
+/* Before the start: a property for the input, which overrides the session's own. Both texts are
+ * borrowed until then. */
+MUST_CHECK struct error *session_label(struct session *session, const char *key, const char *value);
+/* The command's: set its options before the start, or read how it ended. */
+struct launch *session_launch(struct session *session);
+
 /* Adds an input to the model, attaches, starts unless there is a delay, and lets a command run. */
 MUST_CHECK struct error *session_start(struct session *session, const struct target_spec *spec,
                                        struct model *model, struct sink *sink);
+
+/* Starts on the target of `first`, which goes on running; `pids` replace its processes. */
+MUST_CHECK struct error *session_start_beside(struct session *session, const struct session *first,
+                                              const int_list *pids, int64_t duration_ns,
+                                              struct model *model, struct sink *sink);
+/* On the decode thread: appends the target's living processes, where stacks are collected. */
+MUST_CHECK struct error *session_list_processes(const struct session *session, int_list *pids);
+/* Stops and frees the collectors, and lets go of the model and the sink. session_wait() still
+ * tells when the target ends. */
+MUST_CHECK struct error *session_retire(struct session *session);
 
 /* True once the target or the duration has ended, or something has failed. Returns early on a
  * signal. */

@@ -1,0 +1,31 @@
+/* The numbered files of a long run: STEM-000001.glass and on. A file is written as NAME.part, so
+ * that whatever collects them never meets a half-made one. */
+#pragma once
+
+#include "base/writer.h"
+
+#include <limits.h>
+
+struct series {
+    /* The owner's to set; the rest starts zeroed. */
+    char stem[PATH_MAX];
+    const char *extension; /* with its dot */
+    int64_t keep;          /* finished files; 0 is all */
+    /* Optional. Files are then nameless, and each goes here once it is finished. */
+    struct error *(*deliver)(void *context, int fd);
+    void *context;
+
+    int64_t finished;
+    bool is_open;
+    struct writer file;
+    char path[PATH_MAX + 64]; /* of the open file */
+};
+
+/* Does nothing if a file is open. */
+MUST_CHECK struct error *series_open(struct series *series);
+/* Opens a file if none is. */
+MUST_CHECK struct error *series_append(struct series *series, struct slice bytes);
+/* Gives the open file its name, and removes the one that `keep` no longer covers. */
+MUST_CHECK struct error *series_close(struct series *series);
+/* An unfinished file stays as NAME.part, unless it is empty. */
+void series_deinit(struct series *series);
