@@ -28,6 +28,7 @@ static const struct column call_columns[] = {
     {"block_requests"},
     {"direct_requests"},
     {"concurrent_requests"},
+    {"input"},
 };
 static const struct column wait_columns[] = {
     {"blocked_ns"}, {"count"}, {"reason"}, {"blocked_in"}, {"waker"}, {"kernel_stack"},
@@ -165,7 +166,8 @@ static struct error *add_call(struct builder *builder, const struct slow_call *c
         cell_nanoseconds(call->parts.running_ns), cell_nanoseconds(call->parts.runnable_ns),
         cell_nanoseconds(call->parts.blocked_ns), cell_nanoseconds(call->parts.unknown_ns), stack,
         name_cell(builder, wait ? wait->function : 0), waker, rival, waits, requests,
-        cell_integer(call->direct_count), cell_integer(call->concurrent_count));
+        cell_integer(call->direct_count), cell_integer(call->concurrent_count),
+        cell_text(model_input_label(builder->model, event->input)));
 }
 
 static struct error *calls_cell(struct builder *builder, const slow_call_list *calls,

@@ -211,6 +211,7 @@ static const struct column thread_columns[] = {
     {"rival_tid", NULL},
     {NULL, "worst began"},
     {NULL, "behind"},
+    {"input", "input"}, /* only where there are several */
 };
 
 static struct error *add_row(const struct model *model, const struct sched_thread *thread,
@@ -238,13 +239,15 @@ static struct error *add_row(const struct model *model, const struct sched_threa
         thread->has_rival ? cell_slice(rival_comm) : cell_null(),
         thread->has_rival ? cell_integer(rival->tid) : cell_null(),
         delays->count ? cell_text(began) : cell_null(),
-        thread->has_rival ? cell_text(behind) : cell_null());
+        thread->has_rival ? cell_text(behind) : cell_null(),
+        cell_text(model_input_label(model, thread->input)));
 }
 
 struct error *sched_table(struct sched *sched, const struct sched_selection *selection,
                           struct table *table, size_t *matching)
 {
     *table = TABLE_WITH(thread_columns);
+    table->column_count -= sched->model->inputs.count < 2;
     *matching = 0;
     vector_sort(&sched->threads, compare_threads);
     VECTOR_EACH(thread, &sched->threads) {

@@ -89,7 +89,12 @@ struct signal_struct {
     } live;
 };
 
+struct sched_entity {
+    __u64 sum_exec_runtime;
+};
+
 struct task_struct {
+    struct sched_entity se;
     struct thread_info thread_info;
     unsigned int __state;
     int on_cpu;

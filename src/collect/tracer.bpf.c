@@ -2,6 +2,7 @@
  * already; the headers follow births, calls, block requests and interrupts. */
 #include "collect/tracer_block.bpf.h"
 #include "collect/tracer_calls.bpf.h"
+#include "collect/tracer_rivals.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -50,12 +51,33 @@ static __always_inline void describe_departure(struct tracer_record *record,
     }
 }
 
+/* The kernel does not always run us for a switch. Its own account of run time then tells when the
+ * thread came back. */
+static __always_inline void note_departure(struct tracer_record *record, struct task_struct *task,
+                                           struct traced_thread *thread)
+{
+    __u64 runtime_ns = task->se.sum_exec_runtime;
+    record->in_call_ns = thread->call_start_ns ? record->time_ns - thread->call_start_ns : 0;
+    record->unseen_run_ns = thread->runtime_ns ? runtime_ns - thread->runtime_ns : 0;
+    thread->runtime_ns = runtime_ns;
+    thread->left_cpu_ns = thread->ready_ns = record->time_ns;
+}
+
+static __always_inline void note_arrival(struct tracer_record *record, struct traced_thread *thread)
+{
+    thread->runtime_ns = 0;
+    if (record->time_ns - thread->ready_ns > LONG_RUN_NS)
+        find_rival(thread->ready_ns, &record->rival);
+}
+
 SEC("tp_btf/sched_switch")
 int BPF_PROG(task_switched, bool preempted, struct task_struct *previous, struct task_struct *next)
 {
     if (!state.observing)
         return 0;
     struct traced_thread *leaving = thread_of_current(previous), *arriving = thread_find(next);
+    __u64 now_ns = bpf_ktime_get_ns();
+    note_run(previous, now_ns);
     if (!switches_wanted(leaving))
         leaving = NULL;
     if (!switches_wanted(arriving))
@@ -64,15 +86,15 @@ int BPF_PROG(task_switched, bool preempted, struct task_struct *previous, struct
         return 0;
 
     struct tracer_record record;
-    record_init(&record, EVENT_SWITCH, bpf_ktime_get_ns(), previous, leaving);
+    record_init(&record, EVENT_SWITCH, now_ns, previous, leaving);
     name_task(&record.other, next, arriving);
-    if (!arriving)
+    if (arriving)
+        note_arrival(&record, arriving);
+    else
         record.flags |= EVENT_NEXT_BYSTANDER;
     describe_departure(&record, previous, preempted);
-    if (leaving) {
-        leaving->left_cpu_ns = record.time_ns;
-        record.in_call_ns = leaving->call_start_ns ? record.time_ns - leaving->call_start_ns : 0;
-    }
+    if (leaving)
+        note_departure(&record, previous, leaving);
     if (settings.switch_stacks && leaving && record.state != THREAD_DEAD)
         submit_with_stack(ctx, &record, previous, SITE_SWITCH);
     else
@@ -95,6 +117,7 @@ int BPF_PROG(task_woken, struct task_struct *task)
     if (!switches_wanted(thread))
         return 0;
     __u64 now_ns = bpf_ktime_get_ns();
+    thread->ready_ns = now_ns;
     struct tracer_record record;
     if (settings.call_stacks && wait_is_notable(thread, now_ns)) {
         record_init(&record, EVENT_WAIT_STACK, now_ns, task, thread);

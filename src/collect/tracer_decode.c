@@ -97,11 +97,16 @@ static struct error *decode_fields(struct tracer_decoder *decoder,
     case EVENT_BLOCK:
         return decode_request(decoder, record, &event->block);
     case EVENT_SWITCH:
-        event->context_switch = (struct switch_event){.in_call_ns = (int64_t)record->in_call_ns,
-                                                      .state = record->state,
-                                                      .wait_kind = record->wait_kind,
-                                                      .next_pid = record->other.pid,
-                                                      .next_tid = record->other.tid};
+        event->context_switch =
+            (struct switch_event){.in_call_ns = (int64_t)record->in_call_ns,
+                                  .state = record->state,
+                                  .wait_kind = record->wait_kind,
+                                  .next_pid = record->other.pid,
+                                  .next_tid = record->other.tid,
+                                  .rival_pid = record->rival.pid,
+                                  .rival_tid = record->rival.tid,
+                                  .unseen_run_ns = (int64_t)record->unseen_run_ns};
+        TRY(add_comm(decoder, &record->rival, &event->context_switch.rival_comm));
         return add_comm(decoder, &record->other, &event->context_switch.next_comm);
     case EVENT_WAKEUP:
         event->wakeup = (struct wakeup_event){.source = record->wake_source,

@@ -4,6 +4,8 @@
 #include "collect/user_stack.h"
 #include "model/event.h"
 
+#include <stddef.h>
+
 enum tracer_scope { SCOPE_PROCESSES, SCOPE_CGROUP, SCOPE_MACHINE };
 enum tracer_calls { CALLS_NONE, CALLS_EACH, CALLS_TOTALS };
 enum tracer_switches { SWITCHES_NONE, SWITCHES_IN_CALLS, SWITCHES_ALL };
@@ -104,10 +106,14 @@ struct tracer_record {
         } block;
         struct {
             struct task_name other; /* the next to run, or the one woken */
-            uint64_t in_call_ns;
+            uint64_t in_call_ns, unseen_run_ns;
+            struct task_name rival;
         };
     };
 };
+
+/* Only a switch needs the whole record. */
+enum { SHORT_RECORD_BYTES = offsetof(struct tracer_record, unseen_run_ns) };
 
 /* Sent only as far as it is used: to the last kernel frame, or the last byte of the stack. */
 struct stack_record {

@@ -10,8 +10,9 @@ struct tracer_state state SEC(".data.state");
 struct traced_thread {
     __u64 call_start_ns; /* 0 outside a wanted call */
     __u64 file;          /* at the call's start: the file's address, or its key if it is closed */
-    __u64 left_cpu_ns;
-    __u32 pid, tid; /* kept, since an exiting task loses them before its last switch */
+    __u64 left_cpu_ns, ready_ns;
+    __u64 runtime_ns; /* the kernel's own account, when it left the CPU; 0 once it is back */
+    __u32 pid, tid;   /* kept, since an exiting task loses them before its last switch */
     __u32 call_number;
     __s32 fd;
     bool is_held; /* launched, and not yet past its exec */
@@ -43,7 +44,8 @@ static __always_inline void count_loss(__u64 time_ns)
 
 static __always_inline void submit(struct tracer_record *record)
 {
-    if (bpf_ringbuf_output(&ring, record, sizeof *record, BPF_RB_NO_WAKEUP))
+    __u64 size = record->type == EVENT_SWITCH ? sizeof *record : SHORT_RECORD_BYTES;
+    if (bpf_ringbuf_output(&ring, record, size, BPF_RB_NO_WAKEUP))
         count_loss(record->time_ns);
 }
 
@@ -112,7 +114,7 @@ static __always_inline void thread_forget(struct task_struct *task)
 static __noinline struct traced_thread *thread_add(struct task_struct *task)
 {
     __u64 key = (__u64)task;
-    struct traced_thread fresh = {0};
+    struct traced_thread fresh = {.ready_ns = bpf_ktime_get_ns()};
     task_ids_in(task, settings.pid_namespace, &fresh.pid, &fresh.tid);
     if (!fresh.tid)
         return NULL;

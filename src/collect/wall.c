@@ -112,8 +112,8 @@ static struct error *take_sample(struct wall *wall, const struct event *sample)
         return NULL;
     wall->period_ns = (int64_t)sample->sample.weight;
     thread->task.comm = sample->comm;
-    if (thread->state == THREAD_RUNNING)
-        TRY(thread_states_cut(&wall->states, thread, sample->time_ns));
+    TRY(thread_states_see_arrival(&wall->states, thread, sample->time_ns - wall->period_ns / 2));
+    TRY(thread_states_cut(&wall->states, thread, sample->time_ns));
     struct running_account *account = map_insert(&wall->accounts, sample->tid);
     TRY_ALLOC(account);
     int64_t length_ns =

@@ -50,7 +50,9 @@ static const struct field_list block = FIELDS(
 static const struct field_list context_switch =
     FIELDS(EVENT(STATE, context_switch.state), EVENT(U32, context_switch.next_pid),
            EVENT(U32, context_switch.next_tid), EVENT(STRING, context_switch.next_comm),
-           EVENT(U32, context_switch.wait_kind), EVENT(DURATION, context_switch.in_call_ns));
+           EVENT(U32, context_switch.wait_kind), EVENT(DURATION, context_switch.in_call_ns),
+           EVENT(U32, context_switch.rival_pid), EVENT(U32, context_switch.rival_tid),
+           EVENT(STRING, context_switch.rival_comm), EVENT(DURATION, context_switch.unseen_run_ns));
 
 static const struct field_list wakeup =
     FIELDS(EVENT(U32, wakeup.woken_pid), EVENT(U32, wakeup.woken_tid),

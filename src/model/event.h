@@ -112,6 +112,12 @@ struct switch_event {
     uint32_t wait_kind; /* of a task that blocks */
     uint32_t next_pid, next_tid;
     string_id next_comm;
+    /* Who had this CPU for longest while the next task waited, from a source that omits switches
+     * between bystanders. Without a name, it is unknown or the task that leaves. */
+    uint32_t rival_pid, rival_tid;
+    string_id rival_comm;
+    /* If the switch that ran the leaving task is missing: for how long it ran since. */
+    int64_t unseen_run_ns;
 };
 
 /* An interrupt borrows whichever task is running, which then is not the one that wakes. */

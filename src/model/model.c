@@ -148,3 +148,14 @@ bool model_number(const struct model *model, uint32_t input, const char *key, in
     const char *text = model_property(model, input, key);
     return text && slice_to_scaled(slice_of(text), 1, value);
 }
+
+const char *model_input_label(const struct model *model, uint32_t input)
+{
+    if (input >= model->inputs.count)
+        return "";
+    const char *host = model_property(model, input, PROPERTY_HOSTNAME);
+    const char *neighbour = model_property(model, input ? input - 1 : 1, PROPERTY_HOSTNAME);
+    return host && neighbour && strcmp(host, neighbour) != 0
+               ? host
+               : model_string(model, model->inputs.items[input].name).data;
+}

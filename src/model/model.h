@@ -142,6 +142,8 @@ MUST_CHECK struct error *model_set_property(struct model *model, uint32_t input,
                                             struct slice value);
 MUST_CHECK struct error *model_set_number(struct model *model, uint32_t input, const char *key,
                                           int64_t value);
+/* What tells this input from the others: its host where hosts differ, or else its name. */
+const char *model_input_label(const struct model *model, uint32_t input);
 /* NULL when absent. */
 const char *model_property(const struct model *model, uint32_t input, const char *key);
 /* False when absent or not a number. */

@@ -62,23 +62,6 @@ static void keep_stack(struct followed_thread *thread, const struct event *event
     thread->stack_flags = event->flags & EVENT_TRUNCATED;
 }
 
-static struct error *depart(struct thread_states *states, const struct event *event,
-                            uint32_t new_state)
-{
-    struct followed_thread *thread = NULL;
-    TRY(follow(states, event_task(event), event->time_ns, THREAD_RUNNING, &thread));
-    TRY(end_span(states, thread, thread->state == THREAD_RUNNING ? THREAD_RUNNING : SPAN_UNKNOWN,
-                 event->time_ns, event));
-    if (new_state == THREAD_DEAD)
-        return bury(states, thread);
-    thread->state = new_state == THREAD_BLOCKED ? THREAD_BLOCKED : THREAD_RUNNABLE;
-    thread->wait_kind = (uint16_t)event->context_switch.wait_kind;
-    if (time_between(thread->woken_early_ns, event->time_ns) > EARLY_WAKE_LIMIT_NS)
-        thread->woken_early_ns = 0;
-    keep_stack(thread, event);
-    return NULL;
-}
-
 /* A blocked span that ends here had no wake-up, so it includes the wait for a CPU. */
 static struct error *arrive(struct thread_states *states, struct task_identity task,
                             const struct event *event)
@@ -91,6 +74,35 @@ static struct error *arrive(struct thread_states *states, struct task_identity t
     TRY(end_span(states, thread, state, event->time_ns, event));
     thread->state = THREAD_RUNNING;
     thread->woken_early_ns = 0;
+    return NULL;
+}
+
+struct error *thread_states_see_arrival(struct thread_states *states,
+                                        const struct followed_thread *thread, int64_t time_ns)
+{
+    if (thread->state == THREAD_RUNNING)
+        return NULL;
+    states->contradictions++;
+    return arrive(states, thread->task, &(struct event){.time_ns = time_ns, .type = EVENT_THREAD});
+}
+
+static struct error *depart(struct thread_states *states, const struct event *event,
+                            uint32_t new_state)
+{
+    struct followed_thread *thread = NULL;
+    TRY(follow(states, event_task(event), event->time_ns, THREAD_RUNNING, &thread));
+    int64_t unseen_run_ns = event->context_switch.unseen_run_ns;
+    if (unseen_run_ns > 0)
+        TRY(thread_states_see_arrival(states, thread, time_before(event->time_ns, unseen_run_ns)));
+    TRY(end_span(states, thread, thread->state == THREAD_RUNNING ? THREAD_RUNNING : SPAN_UNKNOWN,
+                 event->time_ns, event));
+    if (new_state == THREAD_DEAD)
+        return bury(states, thread);
+    thread->state = new_state == THREAD_BLOCKED ? THREAD_BLOCKED : THREAD_RUNNABLE;
+    thread->wait_kind = (uint16_t)event->context_switch.wait_kind;
+    if (time_between(thread->woken_early_ns, event->time_ns) > EARLY_WAKE_LIMIT_NS)
+        thread->woken_early_ns = 0;
+    keep_stack(thread, event);
     return NULL;
 }
 
@@ -195,8 +207,11 @@ bool thread_states_find_rival(const struct thread_states *states, const struct t
     if (span->state != THREAD_RUNNABLE || !span->cause || span->cause->type != EVENT_SWITCH)
         return false;
     const struct cpu_history *history = map_find(&states->cpus, (uint64_t)span->cause->cpu);
-    *rival = event_task(span->cause);
-    if (!history)
+    const struct switch_event *change = &span->cause->context_switch;
+    *rival = change->rival_comm
+                 ? (struct task_identity){change->rival_pid, change->rival_tid, change->rival_comm}
+                 : event_task(span->cause);
+    if (change->rival_comm || !history)
         return true;
 
     struct {

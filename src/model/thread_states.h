@@ -67,11 +67,15 @@ MUST_CHECK struct error *thread_states_apply(struct thread_states *states,
 /* For an event that its task can only cause while it runs, such as the end of a call. */
 MUST_CHECK struct error *thread_states_see_running(struct thread_states *states,
                                                    const struct event *event);
+/* For a thread whose switch to a CPU is missing, but is known to have been at about `time_ns`. */
+MUST_CHECK struct error *thread_states_see_arrival(struct thread_states *states,
+                                                   const struct followed_thread *thread,
+                                                   int64_t time_ns);
 /* Reports the thread's present span up to `time_ns`. */
 MUST_CHECK struct error *thread_states_cut(struct thread_states *states,
                                            struct followed_thread *thread, int64_t time_ns);
-/* For a runnable span that a switch has just ended: who had that CPU for most of it. Where only the
- * target's switches are known, that is whoever had it last. False for any other span. */
+/* For a runnable span that a switch has just ended: who had that CPU for most of it.
+ * False for any other span. */
 bool thread_states_find_rival(const struct thread_states *states, const struct thread_span *span,
                               struct task_identity *rival);
 /* Forgets all, as before another input. Keeps the callbacks. */

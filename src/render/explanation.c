@@ -18,6 +18,9 @@ enum {
     SHOWN_UNFINISHED = 3,
     SHOWN_CAUSES = 12,
     MAX_ERRNO = 4095,
+    /* Smaller shares are not worth a line. */
+    PART_DIVISOR = 100,
+    CAUSE_DIVISOR = 1000,
 };
 
 struct page {
@@ -64,6 +67,10 @@ static void write_heading(struct page *page, const struct event *event)
     }
     writer_text(page->out, "\n" INDENT "in ");
     write_task(page, event_task(event));
+    if (page->model->inputs.count > 1) {
+        writer_text(page->out, " of ");
+        escape_terminal(page->out, slice_of(model_input_label(page->model, event->input)));
+    }
     int64_t start_ns = call_start_ns(event);
     writer_format(page->out, ", starting at %" PRId64 ".%06" PRId64 "\n", start_ns / NS_PER_SECOND,
                   imaxabs(start_ns % NS_PER_SECOND) / NS_PER_US);
@@ -120,26 +127,38 @@ static void write_state(struct page *page, const struct slow_call *call, uint32_
         if (task_is_idle(page->model, call->rival)) {
             writer_text(page->out, " to wake from idle");
         } else {
-            writer_text(page->out, " held by ");
+            writer_text(page->out, " behind ");
             write_task(page, call->rival);
         }
     }
     writer_char(page->out, '\n');
 }
 
-/* Every part, longest first. */
+static void write_totals(struct page *page, const struct call_parts *parts)
+{
+    writer_format(page->out, INDENT "%s blocked, %s waiting for a CPU, %s running",
+                  format_duration(parts->blocked_ns).text, format_duration(parts->runnable_ns).text,
+                  format_duration(parts->running_ns).text);
+    if (parts->unknown_ns)
+        writer_format(page->out, ", %s unknown", format_duration(parts->unknown_ns).text);
+    writer_text(page->out, ":\n");
+}
+
+/* Longest first. */
 static void write_parts(struct page *page, const struct slow_call *call)
 {
     int64_t states_ns[] = {[THREAD_RUNNING] = call->parts.running_ns,
                            [THREAD_RUNNABLE] = call->parts.runnable_ns,
                            [SPAN_UNKNOWN] = call->parts.unknown_ns};
+    int64_t least_ns = call->event.call.duration_ns / PART_DIVISOR;
     for (size_t wait = 0;;) {
         uint32_t longest = 0;
         for (uint32_t state = 0; state < COUNT_OF(states_ns); state++)
             longest = states_ns[state] > states_ns[longest] ? state : longest;
-        if (wait < call->wait_count && call->waits[wait].blocked_ns >= states_ns[longest]) {
+        if (wait < call->wait_count &&
+            call->waits[wait].blocked_ns >= MAX(states_ns[longest], least_ns)) {
             write_wait(page, call, &call->waits[wait++]);
-        } else if (states_ns[longest]) {
+        } else if (states_ns[longest] > least_ns) {
             write_state(page, call, longest, states_ns[longest]);
             states_ns[longest] = 0;
         } else {
@@ -242,6 +261,7 @@ static struct error *write_calls(struct page *page, const slow_call_list *calls,
         const struct slow_call *call = &calls->items[i];
         writer_format(page->out, "\n%zu. ", i + 1);
         write_heading(page, &call->event);
+        write_totals(page, &call->parts);
         write_parts(page, call);
         write_requests(page, call, true);
         if (waited_for_storage(call))
@@ -261,6 +281,8 @@ static struct error *write_causes(struct page *page, const struct explanation *e
     int64_t rest_ns = explanation->slow_ns;
     for (size_t i = 0; i < MIN(explanation->causes.count, SHOWN_CAUSES); i++) {
         const struct cause *cause = &explanation->causes.items[i];
+        if (cause->total_ns < explanation->slow_ns / CAUSE_DIVISOR)
+            break;
         rest_ns = time_between(cause->total_ns, rest_ns);
         TRY(table_add_row(&table,
                           cell_share((double)cause->total_ns / (double)explanation->slow_ns),
