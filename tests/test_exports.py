@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, folded, perfglass, perfglass_json, run, tool, workload
+from perf_data_maker import PID, Event, as_file
+from support import ROOT, folded, needs_root, perfglass, perfglass_json, run, tool, workload
 
 SPEEDSCOPE = ROOT / "node_modules/speedscope/dist/release/index.html"
 AWKWARD = 'a"b\\c</script>\x1bé'
@@ -97,7 +98,8 @@ def test_pprof_comes_back_the_same_even_after_pprof_rewrote_it(recording):
 
 def test_pprof_keeps_events_apart_and_losses_known():
     Path("text").write_text(
-        "app 1 1.000000: 100 cycles:\n\t1 f (/app)\n\napp 1 2.000000: 7 page-faults:\n\t2 g (/app)\n\n"
+        "app 1 1.000000: 100 cycles:\n\t1 f (/app)\n\n"
+        "app 1 2.000000: 7 page-faults:\n\t2 g (/app)\n\n"
         "app 1 3.000000: 100 cycles:\n\t1 f (/app)\n\napp 1 3.500000: PERF_RECORD_LOST lost 9\n"
     )
     file = exported("text", "a.pprof")
@@ -172,7 +174,8 @@ def test_speedscope_keeps_each_threads_samples_in_order():
 def protoc(data, declaration):
     """Decodes a message, declared in terms of the schemas, into nested {field: [values]}."""
     Path("top.proto").write_text(
-        f'syntax = "proto3"; import "perfetto.proto"; import "rbperf.proto"; message Top {{ {declaration} }}'
+        'syntax = "proto3"; import "perfetto.proto"; import "rbperf.proto";'
+        f"message Top {{ {declaration} }}"
     )
     command = (tool("protoc"), "-I.", f"-I{ROOT}/src/formats/proto", "--decode=Top", "top.proto")
     result = run(*command, input=data, text=False)
@@ -271,7 +274,7 @@ def test_perfetto_samples_use_only_what_is_defined_before_them(recording):
 
 
 def perfetto_spans(packets):
-    """(track's name, name, start, end, arguments), and checks that those of a track never overlap."""
+    """(track's name, name, start, end, arguments). Those of a track must never overlap."""
     tracks, started, ends, spans = {}, {}, {}, []
     for packet in packets:
         for track in packet.get("track", []):
@@ -316,7 +319,8 @@ def test_perfetto_shows_calls_and_overlapping_block_requests():
 def test_perfetto_shows_a_task_running_only_where_it_is_seen_to_leave():
     def switch(time, tid, state, next_tid):
         return (
-            f"t{tid} {tid} [001] {time}.000000: sched:sched_switch: prev_comm=t{tid} prev_pid={tid} prev_prio=120 "
+            f"t{tid} {tid} [001] {time}.000000: sched:sched_switch: "
+            f"prev_comm=t{tid} prev_pid={tid} prev_prio=120 "
             f"prev_state={state} ==> next_comm=t{next_tid} next_pid={next_tid} next_prio=120\n"
         )
 
@@ -338,6 +342,28 @@ def test_perfetto_shows_a_task_running_only_where_it_is_seen_to_leave():
     ]
     assert [(first(e, "tid"), first(e, "waking", "tid")) for e in events if "waking" in e] == [
         (6, 5)
+    ]
+
+
+@needs_root
+def test_perfetto_shows_a_sleep_as_one_blocked_span():
+    perfglass("record", "--mode=wall", "-o", "wall.glass", "--", "sleep", "0.3")
+    spans = perfetto_spans(perfetto_packets("wall.glass"))
+    blocked = [end - start for *names, start, end, _ in spans if names == ["waits", "blocked"]]
+    assert sum(blocked) == sum(v for s, v in folded("wall.glass").items() if s[-1] == "[blocked]")
+    assert max(blocked) > 0.29e9
+
+
+def test_perfetto_shows_a_process_run_between_its_switch_records():
+    event = Event("dummy", 1, type=1, config=9)
+    leaves, returns = {"misc": 1 << 13}, {}
+    records = [event.other(14, b"", time, **how) for time, how in [(10, returns), (20, leaves)]]
+    Path("made").write_bytes(as_file([event], [event.comm("app"), *records]))
+    packets = [one for one in perfetto_packets("made") if "kernel_events" in one]
+    changes = [first(one, "kernel_events", "event", "context_switch") for one in packets]
+    assert [(first(one, "previous_tid"), first(one, "next_tid")) for one in changes] == [
+        (0, PID),
+        (PID, 0),
     ]
 
 

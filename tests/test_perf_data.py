@@ -95,6 +95,29 @@ def test_dwarf_stacks_reach_the_root_of_each_thread():
     assert share(stacks, "second one", "start_thread") == pytest.approx(0.5, abs=0.12)
 
 
+def test_a_cut_off_recording_still_gives_named_stacks():
+    file = Path(perf_record("-e", "cpu-clock", "--call-graph", "dwarf", TWO_LEAVES, 200))
+    whole = perfglass_json("report", file)["profiles"][0]
+    file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+    document = perfglass_json("report", file, status=1)
+    (half,) = document["profiles"]
+    assert not document["quality"]["complete"] and half["event"] == whole["event"]
+    assert half["samples"] == pytest.approx(whole["samples"] / 2, rel=0.2)
+    assert {"main", "heavy"} <= {one["name"] for one in half["functions"]}
+
+
+@needs_root
+def test_scheduling_is_the_same_from_the_file_as_from_its_text():
+    events = "sched:sched_switch,sched:sched_waking,sched:sched_wakeup,sched:sched_wakeup_new"
+    file = perf_record("-e", events, "sh", "-c", "sleep 0.01 | cat | cat")
+    Path("text").write_text(perf("script", "--ns", "-F", "+pid", "-i", file).stdout)
+
+    def switches(name):
+        return {task["tid"]: task["switches"] for task in perfglass_json("sched", name)["tasks"]}
+
+    assert switches(file) == switches("text") != {}
+
+
 def test_a_binary_that_has_gone_is_found_in_the_cache_or_under_symfs():
     program = Path(shutil.copy(TWO_LEAVES, "gone")).resolve()
     file = perf_record("-e", "cpu-clock:u", program, 100, cache=True)

@@ -294,8 +294,8 @@ static struct error *open_seekable(struct perf_file *file, const struct file_hea
 {
     file->feature_bits = header->size >= sizeof *header ? (uint32_t)header->features[0] : 0;
     if (perf_file_has_feature(file, PERF_FEATURE_FOLDER))
-        return error_new("%s is one part of a folder from `perf record --threads`: join the parts "
-                         "with `perf inject -i FOLDER -o FILE`",
+        return error_new("%s is one part of a folder from `perf record --threads`: pipe in the "
+                         "output of `perf script -i FOLDER` instead",
                          file->name);
     TRY(spool_input(file->input, &file->fd, &file->size));
     TRY(read_events(file, header));

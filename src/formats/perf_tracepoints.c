@@ -37,8 +37,8 @@ struct decoding {
 
 struct tracepoint_kind {
     const char *name; /* a prefix if it ends in '_' */
-    enum event_type type;
     struct error *(*decode)(struct decoding *decoding, struct event *event);
+    enum event_type type;
     int required_fields; /* the first so many */
     const char *fields[TRACEPOINT_FIELDS];
     uint32_t yields_to; /* kinds that tell the same, as bits */
@@ -166,26 +166,26 @@ static struct error *decode_wakeup(struct decoding *decoding, struct event *even
     }
 
 static const struct tracepoint_kind kinds[KIND_END] = {
-    [RAW_ENTER] = {"raw_syscalls:sys_enter", EVENT_CALL_ENTER, decode_raw_call, 2, {"id", "args"}},
-    [RAW_EXIT] = {"raw_syscalls:sys_exit", EVENT_CALL_EXIT, decode_raw_call, 2, {"id", "ret"}},
+    [RAW_ENTER] = {"raw_syscalls:sys_enter", decode_raw_call, EVENT_CALL_ENTER, 2, {"id", "args"}},
+    [RAW_EXIT] = {"raw_syscalls:sys_exit", decode_raw_call, EVENT_CALL_EXIT, 2, {"id", "ret"}},
     [NAMED_ENTER] =
-        {"syscalls:sys_enter_", EVENT_CALL_ENTER, decode_named_call, 1, {"__syscall_nr|nr", "fd"}},
+        {"syscalls:sys_enter_", decode_named_call, EVENT_CALL_ENTER, 1, {"__syscall_nr|nr", "fd"}},
     [NAMED_EXIT] =
-        {"syscalls:sys_exit_", EVENT_CALL_EXIT, decode_named_call, 2, {"__syscall_nr|nr", "ret"}},
-    [QUEUE_BIO] = {"block:block_bio_queue", EVENT_BLOCK_QUEUE, decode_block, BLOCK_FIELDS},
-    [GET_REQUEST] = {"block:block_getrq", EVENT_BLOCK_QUEUE, decode_block, BLOCK_FIELDS},
-    [INSERT_REQUEST] = {"block:block_rq_insert", EVENT_BLOCK_QUEUE, decode_block, BLOCK_FIELDS},
-    [ISSUE_REQUEST] = {"block:block_rq_issue", EVENT_BLOCK_ISSUE, decode_block, BLOCK_FIELDS},
-    [COMPLETE_REQUEST] = {"block:block_rq_complete", EVENT_BLOCK_COMPLETE, decode_block,
+        {"syscalls:sys_exit_", decode_named_call, EVENT_CALL_EXIT, 2, {"__syscall_nr|nr", "ret"}},
+    [QUEUE_BIO] = {"block:block_bio_queue", decode_block, EVENT_BLOCK_QUEUE, BLOCK_FIELDS},
+    [GET_REQUEST] = {"block:block_getrq", decode_block, EVENT_BLOCK_QUEUE, BLOCK_FIELDS},
+    [INSERT_REQUEST] = {"block:block_rq_insert", decode_block, EVENT_BLOCK_QUEUE, BLOCK_FIELDS},
+    [ISSUE_REQUEST] = {"block:block_rq_issue", decode_block, EVENT_BLOCK_ISSUE, BLOCK_FIELDS},
+    [COMPLETE_REQUEST] = {"block:block_rq_complete", decode_block, EVENT_BLOCK_COMPLETE,
                           BLOCK_FIELDS},
     [SWITCH] = {"sched:sched_switch",
-                EVENT_SWITCH,
                 decode_switch,
+                EVENT_SWITCH,
                 5,
                 {"prev_pid", "prev_comm", "prev_state", "next_pid", "next_comm"}},
-    [WAKING] = {"sched:sched_waking", EVENT_WAKEUP, decode_wakeup, WAKEUP_FIELDS},
-    [WAKEUP] = {"sched:sched_wakeup", EVENT_WAKEUP, decode_wakeup, WAKEUP_FIELDS, 1 << WAKING},
-    [WAKEUP_NEW] = {"sched:sched_wakeup_new", EVENT_WAKEUP, decode_wakeup, WAKEUP_FIELDS},
+    [WAKING] = {"sched:sched_waking", decode_wakeup, EVENT_WAKEUP, WAKEUP_FIELDS},
+    [WAKEUP] = {"sched:sched_wakeup", decode_wakeup, EVENT_WAKEUP, WAKEUP_FIELDS, 1 << WAKING},
+    [WAKEUP_NEW] = {"sched:sched_wakeup_new", decode_wakeup, EVENT_WAKEUP, WAKEUP_FIELDS},
 };
 
 static struct error *learn_inner_tid(struct decoding *decoding, uint32_t tid)

@@ -342,7 +342,8 @@ static struct error *add_switch(struct perfetto_export *export, const struct eve
 {
     if (event->cpu < 0)
         return quality_note(&export->model->quality,
-                            "context switches that do not name their CPU are left out");
+                            "context switches that do not name their CPU are left out: give perf "
+                            "--sample-cpu");
     struct event *last = map_insert(&export->last_switches, (uint32_t)event->cpu);
     string_id idle = 0;
     TRY_ALLOC(last);
@@ -361,6 +362,23 @@ static struct error *add_switch(struct perfetto_export *export, const struct eve
         last->comm = idle;
     }
     return NULL;
+}
+
+/* A recording of one process has no switch to it, only perf's note that it runs again. */
+static struct error *add_arrival(struct perfetto_export *export, const struct event *event)
+{
+    const struct event *last = map_find(&export->last_switches, (uint32_t)event->cpu);
+    if (event->thread.state != THREAD_RUNNING || event->thread.is_new ||
+        (last && last->context_switch.next_tid == event->tid))
+        return NULL;
+    struct event arrival = {
+        .time_ns = event->time_ns,
+        .type = EVENT_SWITCH,
+        .flags = EVENT_BYSTANDER,
+        .cpu = event->cpu,
+        .context_switch = {.next_tid = event->tid, .next_comm = event->comm},
+    };
+    return add_switch(export, &arrival);
 }
 
 static struct error *write_wakeup(struct perfetto_export *export, const struct event *event)
@@ -432,6 +450,8 @@ static struct error *write_event(struct perfetto_export *export, const struct ev
         return write_block(export, event);
     case EVENT_SWITCH:
         return add_switch(export, event);
+    case EVENT_THREAD:
+        return add_arrival(export, event);
     case EVENT_WAKEUP:
         return write_wakeup(export, event);
     case EVENT_PHASE:
