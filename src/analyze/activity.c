@@ -1,6 +1,7 @@
 #include "analyze/activity.h"
 
 #include "analyze/filter.h"
+#include "analyze/idle.h"
 
 #include <math.h>
 
@@ -146,21 +147,24 @@ void activity_deinit(struct activity *activity)
     vector_deinit(&activity->inputs);
 }
 
-struct error *activity_divide_profile(const struct activity *activity, profile_id event,
-                                      struct tree_options options, struct divided_profile *divided)
+struct error *profile_divide(const struct profile *profile, const struct timeline *weights,
+                             profile_id event, struct tree_options options,
+                             struct divided_profile *divided)
 {
-    const struct profile *profile = &activity->profile;
     OWNED(free) node_id *leaves = calloc(profile->sums.count + 1, sizeof *leaves);
-    TRY_ALLOC(leaves);
+    OWNED(free) bool *idle = calloc(profile->sums.count + 1, sizeof *idle);
+    TRY_ALLOC(leaves && idle);
     TRY(profile_build_tree(profile, event, options, &divided->tree, leaves));
-    divided->timeline = &activity->weights;
+    TRY(profile_find_idle(profile, leaves, idle));
+    divided->timeline = weights;
     for (uint32_t i = 0; i < profile->sums.count; i++) {
         const struct stack_sum *sum = &profile->sums.items[i];
         const struct sample_origin *origin = profile_origin(profile, sum);
         if (leaves[i])
             TRY(vector_push(&divided->parts,
                             (struct profile_part){leaves[i], origin->tid, origin->comm,
-                                                  origin->phase, i, sum->weight, sum->samples}));
+                                                  origin->phase, i, sum->weight, sum->samples,
+                                                  idle[i]}));
     }
     return NULL;
 }

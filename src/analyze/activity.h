@@ -32,6 +32,8 @@ MUST_CHECK struct error *activity_add_call(struct activity *activity, const stru
 
 /* A time of an input that has been read, on the clock of model/activity.h. */
 int64_t activity_time_ns(const struct activity *activity, uint32_t input, int64_t time_ns);
-MUST_CHECK struct error *activity_divide_profile(const struct activity *activity, profile_id event,
-                                                 struct tree_options options,
-                                                 struct divided_profile *divided);
+/* `weights` has a series for each of the profile's sums. */
+MUST_CHECK struct error *profile_divide(const struct profile *profile,
+                                        const struct timeline *weights, profile_id event,
+                                        struct tree_options options,
+                                        struct divided_profile *divided);

@@ -1,6 +1,7 @@
 /* Compares stacks. Everything that gets a verdict is an item: each node of the tree, then each name
  * three times over, as a function, as a cause and as an idle wait. */
-#include "analyze/diff_idle.h"
+#include "analyze/diff.h"
+#include "analyze/idle.h"
 #include "analyze/noise.h"
 #include "model/functions.h"
 
@@ -8,6 +9,8 @@
 
 /* Waits are timed, not sampled, so a long one is not as uncertain as one heavy sample would be. */
 static const double WAIT_ERROR_SHARE = 0.02;
+
+static const double BUSY_OUTWEIGHS_IDLE = 9;
 
 enum role { AS_FUNCTION, AS_CAUSE, AS_IDLE, ROLES };
 
@@ -102,8 +105,28 @@ static struct error *comparer_build_tree(struct stack_comparer *comparer, bool l
             (double)sum->weight / diff->work[input.side] / comparer->result->runs[input.side];
         comparer->result->samples[input.side] += sum->samples;
     }
-    TRY_ALLOC(comparer->idle = calloc(comparer->tree->nodes.count, sizeof(bool)));
-    return diff_find_idle(diff, comparer->tree, comparer->leaves, comparer->idle);
+    return NULL;
+}
+
+/* A stack is idle if it is on both sides, and on each mostly in idle threads. So a thread that has
+ * begun to hang is never taken for idle. */
+static struct error *comparer_find_idle(struct stack_comparer *comparer)
+{
+    const struct profile *profile = &comparer->diff->profile;
+    size_t count = comparer->tree->nodes.count;
+    OWNED(free) bool *idle_sums = calloc(profile->sums.count + 1, sizeof *idle_sums);
+    OWNED(free) double *balances = calloc(count * SIDES, sizeof *balances);
+    TRY_ALLOC(idle_sums && balances && (comparer->idle = calloc(count, sizeof(bool))));
+    TRY(profile_find_idle(profile, comparer->leaves, idle_sums));
+    for (size_t i = 0; i < profile->sums.count; i++) {
+        const struct stack_sum *sum = &profile->sums.items[i];
+        enum side side = comparer->diff->inputs.items[profile_origin(profile, sum)->input].side;
+        balances[comparer->leaves[i] * SIDES + side] +=
+            (double)sum->weight * (idle_sums[i] ? 1 : -BUSY_OUTWEIGHS_IDLE);
+    }
+    for (size_t id = 1; id < count; id++)
+        comparer->idle[id] = balances[id * SIDES + BEFORE] > 0 && balances[id * SIDES + AFTER] > 0;
+    return NULL;
 }
 
 static double self_difference(const struct stack_comparer *comparer, node_id leaf)
@@ -269,6 +292,7 @@ struct error *diff_compare_stacks(const struct diff *diff, const profile_id even
     SCOPED(stack_comparer_deinit)
     struct stack_comparer comparer = {diff, events, comparison, &comparison->tree};
     TRY(comparer_build_tree(&comparer, lines));
+    TRY(comparer_find_idle(&comparer));
     TRY(comparer_assign_leaves(&comparer));
     for (enum side side = 0; side < SIDES; side++)
         for (uint32_t run = 0; run < comparison->runs[side]; run++)

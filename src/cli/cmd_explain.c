@@ -2,12 +2,14 @@
 #include "base/file.h"
 #include "cli/collect.h"
 #include "cli/files.h"
+#include "cli/page.h"
 #include "render/explanation.h"
+#include "render/page.h"
 #include "render/table.h"
 #include "run/waits.h"
 
-#define EXPLAIN_FORMATS "text|json"
-enum explain_format { AS_TEXT, AS_JSON };
+#define EXPLAIN_FORMATS "text|json|html"
+enum explain_format { AS_TEXT, AS_JSON, AS_HTML };
 
 enum { TOP_UNSET = -1, TEXT_TOP = 10, JSON_TOP = 1000 };
 
@@ -38,7 +40,7 @@ static const struct option_spec choice_options[] = {
 
 static const struct option_spec output_options[] = {
     {"top", 0, OPTION_INTEGER, FIELD(top), "N",
-     "Show the N slowest; 0 is all (default: 10 in text, 1000 in JSON). The causes cover all."},
+     "Show the N slowest; 0 is all (default: 10 in text, otherwise 1000). The causes cover all."},
     {"format", 0, OPTION_CHOICE, FIELD(format), EXPLAIN_FORMATS,
      "By default the extension of the output, or text."},
     {"output", 'o', OPTION_PATH, FIELD(output), "FILE", "Write here, not to standard output."},
@@ -53,17 +55,47 @@ static struct error *write_json(const struct explanation *explanation, struct mo
     return render_document_json(out, &document, &model->quality);
 }
 
+static struct explain_options options_of(const struct explain_settings *settings)
+{
+    return (struct explain_options){settings->min_latency_ns, (size_t)settings->top,
+                                    call_options_want, &settings->names};
+}
+
+static struct error *add_collectors(struct session *session, const void *any_settings)
+{
+    const struct explain_settings *settings = any_settings;
+    struct explain_options options = options_of(settings);
+    struct explain_collection collection = {settings->all_requests, settings->collect.save};
+    return session_add_explain(session, &options, &collection);
+}
+
+static struct error *write_page(const struct explain_settings *settings,
+                                struct invocation *invocation)
+{
+    struct explain_options options = options_of(settings);
+    struct call_options calls = CALL_OPTIONS_ALL;
+    calls.include = settings->names.include;
+    calls.ignore = settings->names.ignore;
+    return page_run(&(struct page_request){{VIEW_CALLS, &calls, .explain = &options},
+                                           settings->output,
+                                           &settings->collect,
+                                           &settings->read,
+                                           add_collectors,
+                                           settings},
+                    invocation);
+}
+
 static struct error *explain_run(void *any_settings, struct invocation *invocation)
 {
     struct explain_settings *settings = any_settings;
     bool is_live = false;
     TRY(collect_is_wanted(&settings->collect, invocation, &is_live));
-    bool as_json =
-        output_format(settings->format, settings->output, EXPLAIN_FORMATS, NULL) == AS_JSON;
+    int format = output_format(settings->format, settings->output, EXPLAIN_FORMATS, NULL);
     if (settings->top == TOP_UNSET)
-        settings->top = as_json ? JSON_TOP : TEXT_TOP;
-    struct explain_options options = {settings->min_latency_ns, (size_t)settings->top,
-                                      call_options_want, &settings->names};
+        settings->top = format == AS_TEXT ? TEXT_TOP : JSON_TOP;
+    if (format == AS_HTML)
+        return write_page(settings, invocation);
+    struct explain_options options = options_of(settings);
 
     SCOPED(inputs_deinit) struct inputs inputs = {0};
     SCOPED(output_deinit) struct output output = {0};
@@ -72,18 +104,17 @@ static struct error *explain_run(void *any_settings, struct invocation *invocati
     TRY(output_open(&output, settings->output));
     TRY(explain_create(&options, &inputs.model, &explain));
     if (is_live) {
-        struct explain_collection collection = {settings->all_requests, settings->collect.save};
         TRY(session_create(&session));
         if (!collect_is_remote(&settings->collect))
-            TRY(session_add_explain(session, &options, &collection));
+            TRY(add_collectors(session, settings));
         TRY(collect_run(session, &settings->collect, invocation, "event", &inputs.model,
                         explain_sink(explain)));
     } else {
         TRY(inputs_read(&inputs, &invocation->files, &settings->read, explain_sink(explain)));
     }
     const struct explanation *result = explain_result(explain);
-    TRY(as_json ? write_json(result, &inputs.model, &output.writer)
-                : render_explanation_text(&output.writer, result, &inputs.model));
+    TRY(format == AS_JSON ? write_json(result, &inputs.model, &output.writer)
+                          : render_explanation_text(&output.writer, result, &inputs.model));
     TRY(output_commit(&output));
     return inputs_conclude(&inputs);
 }

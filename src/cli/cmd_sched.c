@@ -2,11 +2,13 @@
 #include "base/file.h"
 #include "cli/collect.h"
 #include "cli/files.h"
+#include "cli/page.h"
+#include "render/page.h"
 #include "render/table.h"
 #include "run/waits.h"
 
-#define SCHED_FORMATS "text|csv|json"
-enum sched_format { AS_TEXT, AS_CSV, AS_JSON };
+#define SCHED_FORMATS "text|csv|json|html"
+enum sched_format { AS_TEXT, AS_CSV, AS_JSON, AS_HTML };
 
 enum { TOP_UNSET = -1, TEXT_TOP = 40 };
 
@@ -58,9 +60,29 @@ static struct error *write_threads(const struct sched_settings *settings, struct
     return NULL;
 }
 
+static struct error *add_collectors(struct session *session, const void *settings)
+{
+    return session_add_sched(session);
+}
+
+static struct error *write_page(const struct sched_settings *settings,
+                                struct invocation *invocation)
+{
+    struct sched_selection selection = {settings->comms.items, settings->comms.count,
+                                        (size_t)MAX(settings->top, 0)};
+    return page_run(&(struct page_request){{VIEW_SCHEDULER, .sched = &selection},
+                                           settings->output,
+                                           &settings->collect,
+                                           &settings->read,
+                                           add_collectors},
+                    invocation);
+}
+
 static struct error *sched_run(void *any_settings, struct invocation *invocation)
 {
     struct sched_settings *settings = any_settings;
+    if (output_format(settings->format, settings->output, SCHED_FORMATS, NULL) == AS_HTML)
+        return write_page(settings, invocation);
     bool is_live = false;
     TRY(collect_is_wanted(&settings->collect, invocation, &is_live));
     SCOPED(inputs_deinit) struct inputs inputs = {0};

@@ -3,13 +3,15 @@
 #include "base/file.h"
 #include "cli/collect.h"
 #include "cli/files.h"
+#include "cli/page.h"
 #include "render/calls.h"
+#include "render/page.h"
 #include "render/plot.h"
 #include "render/table.h"
 #include "run/waits.h"
 
-#define TRACE_FORMATS "plain|csv|json|svg|text"
-enum trace_format { TRACE_PLAIN, TRACE_CSV, TRACE_JSON, TRACE_SVG, TRACE_TEXT };
+#define TRACE_FORMATS "plain|csv|json|svg|text|html"
+enum trace_format { TRACE_PLAIN, TRACE_CSV, TRACE_JSON, TRACE_SVG, TRACE_TEXT, TRACE_HTML };
 
 enum { NO_PLOT = -1 };
 
@@ -92,7 +94,8 @@ static struct error *trace_settle(struct trace_settings *settings)
         return error_usage("choose one of --stats, --summary, --plot and --stacks");
     if (settings->calls.ignore_first_datasync && settings->calls.only_first_datasync)
         return error_usage("--ignore-first-datasync and --only-first-datasync leave nothing");
-    if (plots && format != TRACE_SVG && (format != TRACE_PLAIN || settings->format != FORMAT_UNSET))
+    if (plots && format != TRACE_SVG && format != TRACE_HTML &&
+        (format != TRACE_PLAIN || settings->format != FORMAT_UNSET))
         return error_usage("a plot is SVG: write it with -o FILE.svg");
     if (plots && !settings->output && isatty(STDOUT_FILENO))
         return error_usage("a plot is SVG: write it with -o FILE.svg");
@@ -232,12 +235,32 @@ static struct error *trace_live(struct trace *trace, struct invocation *invocati
     return collect_run(session, &settings->collect, invocation, NULL, &trace->inputs.model, sink);
 }
 
+static struct error *add_page_collectors(struct session *session, const void *settings_pointer)
+{
+    const struct trace_settings *settings = settings_pointer;
+    struct trace_collection collection = {.keeps_all = settings->collect.save,
+                                          .explain_from_ns = PAGE_SLOW_CALL_NS};
+    return session_add_trace(session, &settings->calls, &collection);
+}
+
+static struct error *write_page(const struct trace_settings *settings,
+                                struct invocation *invocation)
+{
+    struct page_options page = {VIEW_CALLS, &settings->calls,
+                                settings->plot == NO_PLOT ? NULL : &settings->plot};
+    return page_run(&(struct page_request){page, settings->output, &settings->collect,
+                                           &settings->read, add_page_collectors, settings},
+                    invocation);
+}
+
 static struct error *trace_run(void *settings_pointer, struct invocation *invocation)
 {
     struct trace_settings *settings = settings_pointer;
     bool is_live = false;
     TRY(collect_is_wanted(&settings->collect, invocation, &is_live));
     TRY(trace_settle(settings));
+    if (settings->format == TRACE_HTML)
+        return write_page(settings, invocation);
     SCOPED(trace_deinit) struct trace trace = {settings};
     TRY(output_open(&trace.output, settings->output));
     size_t hosts = settings->collect.remote.hosts.count;

@@ -19,6 +19,7 @@ struct profile_part {
     string_id comm, phase;
     uint32_t series; /* in the timeline */
     uint64_t weight, samples;
+    bool idle; /* a wait of a thread that had nothing to do */
 };
 
 struct divided_profile {

@@ -39,3 +39,11 @@ void table_deinit(struct table *table)
     vector_deinit(&table->cells);
     arena_deinit(&table->texts);
 }
+
+struct cell table_cell(const struct table *table, size_t row, const char *key)
+{
+    for (size_t column = 0; column < table->column_count; column++)
+        if (table->columns[column].key && !strcmp(table->columns[column].key, key))
+            return table_row(table, row)[column];
+    return cell_null();
+}

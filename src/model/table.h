@@ -64,6 +64,9 @@ static inline const struct cell *table_row(const struct table *table, size_t row
     return &table->cells.items[row * table->column_count];
 }
 
+/* The cell in the column with this key; null if there is no such column. */
+struct cell table_cell(const struct table *table, size_t row, const char *key);
+
 #define CELL_OF(cell_kind, field, value) ((struct cell){.kind = (cell_kind), .field = (value)})
 #define cell_null() ((struct cell){.kind = CELL_NULL})
 #define cell_slice(value) CELL_OF(CELL_TEXT, text, value)

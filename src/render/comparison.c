@@ -142,7 +142,7 @@ static struct error *make_sections(const struct change_format *format, struct ta
     sections[IDLE] =
         (struct section){"Idle threads, not counted", "Changes", NULL, all->idle.count};
     sections[CALLS] = (struct section){"Calls", VIEW_CALLS, NULL, all->calls.count};
-    sections[COUNTERS] = (struct section){"Counters", "Counters", NULL, all->counters.count};
+    sections[COUNTERS] = (struct section){"Counters", VIEW_COUNTERS, NULL, all->counters.count};
     TRY(table_of_changes(format, all->functions.items, all->functions.count, owner,
                          &sections[FUNCTIONS].table));
     TRY(table_of_changes(format, all->idle.items, all->idle.count, owner, &sections[IDLE].table));
@@ -301,7 +301,7 @@ struct error *render_comparison_html(struct writer *out, const struct comparison
     page_add_text(&page,
                   has_stacks(comparison)    ? "Changes"
                   : comparison->calls.count ? VIEW_CALLS
-                                            : "Counters",
+                                            : VIEW_COUNTERS,
                   writer_contents(&text).data);
     if (report->fail_over >= 0)
         page_add_fact(&page, "Gate", "%s at %g%%",
@@ -312,7 +312,7 @@ struct error *render_comparison_html(struct writer *out, const struct comparison
         TRY(page_add_comparison(&page, &comparison->tree, comparison->nodes.items));
     }
     add_measure_finding(&page, &comparison->calls, VIEW_CALLS);
-    add_measure_finding(&page, &comparison->counters, "Counters");
+    add_measure_finding(&page, &comparison->counters, VIEW_COUNTERS);
     struct section sections[SECTIONS];
     TRY(make_sections(&(struct change_format){comparison, report->model}, &owner, sections));
     for (const struct section *section = sections; section < sections + SECTIONS; section++)

@@ -271,30 +271,37 @@ static struct error *write_calls(struct page *page, const slow_call_list *calls,
     return NULL;
 }
 
-static struct error *write_causes(struct page *page, const struct explanation *explanation)
+struct error *explanation_causes_table(const struct explanation *explanation,
+                                       const struct model *model, struct table *table)
 {
     static const struct column columns[] = {
         {NULL, "share"}, {NULL, "time"},  {NULL, "calls"},
         {NULL, "call"},  {NULL, "cause"}, {NULL, "kernel function"},
     };
-    SCOPED(table_deinit) struct table table = TABLE_WITH(columns);
+    *table = TABLE_WITH(columns);
     int64_t rest_ns = explanation->slow_ns;
     for (size_t i = 0; i < MIN(explanation->causes.count, SHOWN_CAUSES); i++) {
         const struct cause *cause = &explanation->causes.items[i];
         if (cause->total_ns < explanation->slow_ns / CAUSE_DIVISOR)
             break;
         rest_ns = time_between(cause->total_ns, rest_ns);
-        TRY(table_add_row(&table,
-                          cell_share((double)cause->total_ns / (double)explanation->slow_ns),
+        TRY(table_add_row(table, cell_share((double)cause->total_ns / (double)explanation->slow_ns),
                           cell_nanoseconds(cause->total_ns), cell_integer(cause->call_count),
-                          cell_slice(model_string(page->model, cause->call_name)),
+                          cell_slice(model_string(model, cause->call_name)),
                           cell_text(cause->reason->words),
-                          cell_slice(model_string(page->model, cause->function))));
+                          cell_slice(model_string(model, cause->function))));
     }
     if (rest_ns)
-        TRY(table_add_row(&table, cell_share((double)rest_ns / (double)explanation->slow_ns),
+        TRY(table_add_row(table, cell_share((double)rest_ns / (double)explanation->slow_ns),
                           cell_nanoseconds(rest_ns), cell_null(), cell_text(""),
                           cell_text("all other causes"), cell_text("")));
+    return NULL;
+}
+
+static struct error *write_causes(struct page *page, const struct explanation *explanation)
+{
+    SCOPED(table_deinit) struct table table = {0};
+    TRY(explanation_causes_table(explanation, page->model, &table));
     writer_format(page->out, "\nCauses, over all %s slow call%s:\n\n",
                   format_count((int64_t)explanation->slow_count).text,
                   plural(explanation->slow_count));

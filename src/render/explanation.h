@@ -3,7 +3,11 @@
 
 #include "base/writer.h"
 #include "model/explanation.h"
+#include "model/table.h"
 
 MUST_CHECK struct error *render_explanation_text(struct writer *out,
                                                  const struct explanation *explanation,
                                                  struct model *model);
+/* The largest causes, for people. The caller frees the table. */
+MUST_CHECK struct error *explanation_causes_table(const struct explanation *explanation,
+                                                  const struct model *model, struct table *table);

@@ -38,7 +38,7 @@ static struct error *add_busiest_function(struct page *page, const struct call_t
     uint64_t weight = running_weight(busiest.self);
     if (weight)
         page_add_finding(page, finding_in_flame(page, busiest.label.name),
-                         "is the busiest function: %.1f%% of the %s is its own (%s).",
+                         "has the most self weight: %.1f%% of the %s, or %s.",
                          percent_of(weight, running_weight(call_tree_total(tree))),
                          running_noun(page, tree),
                          format_weight(page->model, tree->unit, (int64_t)weight).text);
@@ -70,62 +70,45 @@ static void add_heaviest_branch(struct page *page, const struct call_tree *tree)
             found = path;
     }
     if (found)
-        page_add_finding(
-            page, finding_in_flame(page, call_tree_node_label(tree, found).name),
-            "is on the heaviest path, and takes %.1f%% of the %s there with what it calls.",
-            percent_of(running_weight(nodes[found].total), running), running_noun(page, tree));
+        page_add_finding(page, finding_in_flame(page, call_tree_node_label(tree, found).name),
+                         "takes %.1f%% of the %s on the heaviest path, callees included.",
+                         percent_of(running_weight(nodes[found].total), running),
+                         running_noun(page, tree));
 }
 
 /* What one function of the program's own had the kernel do. */
 struct kernel_use {
-    string_id name, thread;
-    uint64_t weight, samples;
+    string_id name;
+    uint64_t weight;
 };
 
-static string_id thread_of(const struct call_tree *tree, node_id node)
-{
-    while (node && call_tree_node_label(tree, node).kind != LABEL_TASK)
-        node = tree->nodes.items[node].parent;
-    return call_tree_node_label(tree, node).name;
-}
-
-/* Among the stacks that end in a frame of this kind, finds the function with the most weight. Waits
- * that seldom end count for less: they belong to threads with nothing to do. */
-static struct error *find_heaviest_use(const struct call_tree *tree, enum label_kind kind,
+/* Among the stacks that end in a frame of this kind, finds the function with the most weight. Idle
+ * threads are left out. */
+static struct error *find_heaviest_use(const struct divided_profile *profile, enum label_kind kind,
                                        struct kernel_use *heaviest, uint64_t *total)
 {
-    enum { WAITS_OF_A_BUSY_THREAD = 200 };
-    SCOPED(map_deinit) MAP(struct kernel_use) uses = {0};
-    for (node_id id = 1; id < tree->nodes.count; id++) {
-        struct amount self = tree->nodes.items[id].self;
-        if (!self.weight || call_tree_node_label(tree, id).kind != kind)
+    const struct call_tree *tree = &profile->tree;
+    SCOPED(map_deinit) MAP(uint64_t) weights = {0};
+    VECTOR_EACH(part, &profile->parts) {
+        if (part->idle || call_tree_node_label(tree, part->leaf).kind != kind)
             continue;
-        string_id name = call_tree_node_label(tree, call_tree_program_frame(tree, id)).name;
-        string_id thread = kind == LABEL_BLOCKED ? thread_of(tree, id) : 0;
-        struct kernel_use *use = map_insert(&uses, map_pair_key(name, thread));
-        TRY_ALLOC(use);
-        *use = (struct kernel_use){name, thread, use->weight + self.weight,
-                                   use->samples + self.samples};
-        *total += self.weight;
-    }
-    double best = 0;
-    MAP_EACH(use, &uses) {
-        double score = (double)use->weight;
-        if (kind == LABEL_BLOCKED)
-            score *= (double)MIN(use->samples + 1, WAITS_OF_A_BUSY_THREAD);
-        if (score > best) {
-            best = score;
-            *heaviest = *use;
-        }
+        string_id name = call_tree_node_label(tree, call_tree_program_frame(tree, part->leaf)).name;
+        uint64_t *weight = map_insert(&weights, name);
+        TRY_ALLOC(weight);
+        *weight += part->weight;
+        *total += part->weight;
+        if (*weight > heaviest->weight)
+            *heaviest = (struct kernel_use){name, *weight};
     }
     return NULL;
 }
 
-static struct error *add_kernel_share(struct page *page, const struct call_tree *tree)
+static struct error *add_kernel_share(struct page *page, const struct divided_profile *profile)
 {
+    const struct call_tree *tree = &profile->tree;
     struct kernel_use use = {0};
     uint64_t kernel = 0, running = running_weight(call_tree_total(tree));
-    TRY(find_heaviest_use(tree, LABEL_KERNEL, &use, &kernel));
+    TRY(find_heaviest_use(profile, LABEL_KERNEL, &use, &kernel));
     if ((double)kernel > SMALLEST_SHARE * (double)running)
         page_add_finding(
             page, finding_in_flame(page, use.name),
@@ -134,57 +117,80 @@ static struct error *add_kernel_share(struct page *page, const struct call_tree 
     return NULL;
 }
 
-static struct error *add_waits(struct page *page, const struct call_tree *tree)
+static struct error *add_waits(struct page *page, const struct divided_profile *profile)
 {
+    const struct call_tree *tree = &profile->tree;
     struct amount total = call_tree_total(tree);
     struct kernel_use use = {0};
     uint64_t blocked = 0;
-    TRY(find_heaviest_use(tree, LABEL_BLOCKED, &use, &blocked));
-    if (blocked)
+    TRY(find_heaviest_use(profile, LABEL_BLOCKED, &use, &blocked));
+    uint64_t working = total.weight - total.blocked + blocked;
+    if ((double)blocked > SMALLEST_SHARE * (double)working)
         page_add_finding(page, finding_in_flame(page, use.name),
-                         "kept %s blocked for %s. All threads were blocked for %.1f%% of their "
-                         "time.",
-                         use.thread ? model_string(page->model, use.thread).data : "threads",
+                         "was blocked longest: %s, %.1f%% of the working threads' time.",
                          format_weight(page->model, tree->unit, (int64_t)use.weight).text,
-                         percent_of(blocked, total.weight));
-    if ((double)total.runnable > SMALLEST_SHARE * (double)(total.weight - total.blocked))
+                         percent_of(use.weight, working));
+    if ((double)total.runnable > SMALLEST_SHARE * (double)working)
         page_add_finding(page, (struct finding){0},
-                         "Threads waited %s for a CPU, %.1f%% of the time that they could run.",
+                         "Working threads waited %s for a CPU, %.1f%% of their time.",
                          format_weight(page->model, tree->unit, (int64_t)total.runnable).text,
-                         percent_of(total.runnable, total.weight - total.blocked));
+                         percent_of(total.runnable, working));
     return NULL;
 }
 
-struct error *page_add_profile_findings(struct page *page, const struct call_tree *tree)
+struct error *page_add_profile_findings(struct page *page, const struct divided_profile *profile)
 {
-    TRY(add_busiest_function(page, tree));
-    add_heaviest_branch(page, tree);
-    TRY(add_kernel_share(page, tree));
-    return add_waits(page, tree);
-}
-
-static struct cell cell_named(const struct table *table, size_t row, const char *key)
-{
-    for (size_t column = 0; column < table->column_count; column++)
-        if (table->columns[column].key && !strcmp(table->columns[column].key, key))
-            return table_row(table, row)[column];
-    return cell_null();
+    TRY(add_waits(page, profile));
+    TRY(add_busiest_function(page, &profile->tree));
+    add_heaviest_branch(page, &profile->tree);
+    return add_kernel_share(page, profile);
 }
 
 static struct number_text duration_named(const struct table *table, size_t row, const char *key)
 {
-    return format_duration(cell_named(table, row, key).integer);
+    return format_duration(table_cell(table, row, key).integer);
 }
 
-void page_add_call_findings(struct page *page, const struct table *summary)
+void page_add_call_findings(struct page *page, const struct table *summary, const char *which)
 {
     if (!table_row_count(summary))
         return;
-    page_add_finding(page, (struct finding){cell_named(summary, 0, "name").text.data, VIEW_CALLS},
-                     "took the most time of all calls: %s in %s calls, with a median of %s and a "
-                     "99th percentile of %s.",
-                     duration_named(summary, 0, "total_ns").text,
-                     format_count(cell_named(summary, 0, "count").integer).text,
-                     duration_named(summary, 0, "p50_ns").text,
-                     duration_named(summary, 0, "p99_ns").text);
+    page_add_finding(
+        page, (struct finding){table_cell(summary, 0, "name").text.data, VIEW_CALLS},
+        "took the most time of %s: %s in all, count %s, median %s, 99th percentile %s.", which,
+        duration_named(summary, 0, "total_ns").text,
+        format_count(table_cell(summary, 0, "count").integer).text,
+        duration_named(summary, 0, "p50_ns").text, duration_named(summary, 0, "p99_ns").text);
+}
+
+void page_add_explanation_findings(struct page *page, const struct explanation *explanation)
+{
+    if (!explanation->calls.count)
+        return;
+    const struct cause *cause = explanation->causes.items;
+    if (explanation->causes.count && cause->state != SPAN_UNKNOWN)
+        page_add_finding(
+            page, (struct finding){model_string(page->model, cause->call_name).data, VIEW_CALLS},
+            "spent %s %s: %.1f%% of the time in calls over %s.",
+            format_duration(cause->total_ns).text, cause->reason->words,
+            percent_of(cause->total_ns, explanation->slow_ns),
+            format_duration(explanation->threshold_ns).text);
+    const struct call_event *slowest = &explanation->calls.items[0].event.call;
+    page_add_finding(
+        page, (struct finding){model_string(page->model, slowest->name).data, VIEW_CALLS},
+        "was the slowest single call, at %s%s%s.", format_duration(slowest->duration_ns).text,
+        slowest->path ? " on " : "", model_string(page->model, slowest->path).data);
+}
+
+void page_add_scheduler_findings(struct page *page, const struct table *threads)
+{
+    if (!table_row_count(threads) || !table_cell(threads, 0, "max_delay_ns").integer)
+        return;
+    struct cell rival = table_cell(threads, 0, "rival_comm");
+    bool has_rival = rival.kind == CELL_TEXT && table_cell(threads, 0, "rival_tid").integer;
+    page_add_finding(
+        page, (struct finding){table_cell(threads, 0, "comm").text.data, VIEW_SCHEDULER},
+        "had the longest wait for a CPU: %s%s%s. Its waits add up to %s.",
+        duration_named(threads, 0, "max_delay_ns").text, has_rival ? ", behind " : "",
+        has_rival ? rival.text.data : "", duration_named(threads, 0, "total_delay_ns").text);
 }

@@ -212,13 +212,20 @@ void page_add_series(struct page *page, const char *view, const struct plot_pane
     }
 }
 
-void page_add_slow_calls(struct page *page, const struct table *calls, int64_t origin_ns)
+void page_add_slow_calls(struct page *page, const struct explanation *explanation,
+                         const struct cell *calls, const int64_t *starts_ns)
 {
-    if (!table_row_count(calls))
+    if (!explanation->calls.count)
         return;
     struct writer *out = page_open_block(page, VIEW_CALLS, "slow");
-    writer_format(out, "\"origin\":%" PRId64 ",\"calls\":", origin_ns);
-    render_cell_json(out, &cell_rows((struct table *)calls));
+    writer_text(out, "\"reasons\":{");
+    VECTOR_EACH(cause, &explanation->causes)
+        write_member(out, cause->reason->key, cause->reason->words);
+    writer_text(out, "\"\":\"\"},\"starts\":[");
+    for (size_t i = 0; i < explanation->calls.count; i++)
+        writer_format(out, "%s%" PRId64, i ? "," : "", starts_ns[i]);
+    writer_text(out, "],\"calls\":");
+    render_cell_json(out, calls);
     writer_char(out, '}');
 }
 

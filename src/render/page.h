@@ -5,6 +5,7 @@
 
 #include "base/writer.h"
 #include "model/activity.h"
+#include "model/explanation.h"
 #include "model/plot.h"
 #include "model/table.h"
 #include "render/flame.h"
@@ -13,6 +14,8 @@
 #define VIEW_FLAME "Flame graph"
 #define VIEW_FUNCTIONS "Functions"
 #define VIEW_CALLS "Calls"
+#define VIEW_SCHEDULER "Scheduler"
+#define VIEW_COUNTERS "Counters"
 
 struct page {
     const struct model *model;
@@ -50,12 +53,17 @@ MUST_CHECK struct error *page_add_plot(struct page *page, const char *view,
                                        const struct plot *plot);
 /* A panel of lines whose x is the page's time, drawn so that a range can be dragged over it. */
 void page_add_series(struct page *page, const char *view, const struct plot_panel *panel);
-/* The `calls` of `explain`. `origin_ns` is the page's time 0 on their clock. */
-void page_add_slow_calls(struct page *page, const struct table *calls, int64_t origin_ns);
+/* `calls` is the explanation's `calls` as JSON has them, and `starts_ns` their starts on the page.
+ */
+void page_add_slow_calls(struct page *page, const struct explanation *explanation,
+                         const struct cell *calls, const int64_t *starts_ns);
 
 void page_add_phases(struct page *page, const phase_list *phases);
 MUST_CHECK struct error *page_add_latencies(struct page *page, const struct latencies *latencies);
 MUST_CHECK struct error *page_add_profile(struct page *page, const struct divided_profile *profile);
+/* A profile without stacks, shown only as its threads over time. */
+MUST_CHECK struct error *page_add_thread_states(struct page *page,
+                                                const struct divided_profile *states);
 /* `changes` is by node, as for a flame graph. */
 MUST_CHECK struct error *page_add_comparison(struct page *page, const struct call_tree *tree,
                                              const struct node_change *changes);

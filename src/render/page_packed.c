@@ -20,6 +20,7 @@ enum pack_column {
     PACK_PART_PHASE,
     PACK_PART_WEIGHT,
     PACK_PART_SAMPLES,
+    PACK_PART_IDLE,
     PACK_SERIES_LENGTH,
     PACK_CELL_STEP, /* from the series' previous column */
     PACK_CELL_VALUE,
@@ -139,11 +140,11 @@ static void pack_tree(struct pack *pack, const struct call_tree *tree, const str
     }
 }
 
-static struct error *page_close_profile(struct page *page, const struct call_tree *tree,
-                                        int64_t column_ns, struct pack *pack)
+static struct error *page_close_profile(struct page *page, struct writer *out,
+                                        const struct call_tree *tree, int64_t column_ns,
+                                        struct pack *pack)
 {
     writer_char(&pack->columns[PACK_HEADER], '}');
-    struct writer *out = page_open_item(&page->profiles);
     writer_text(out, "\"event\":");
     escape_json(out, model_string(page->model, tree->event));
     writer_text(out, ",\"unit\":");
@@ -177,7 +178,8 @@ static struct error *pack_choices(struct pack *pack, enum pack_column column,
     return NULL;
 }
 
-struct error *page_add_profile(struct page *page, const struct divided_profile *profile)
+static struct error *write_profile(struct page *page, struct writer *out,
+                                   const struct divided_profile *profile)
 {
     SCOPED(pack_deinit) struct pack pack = pack_empty();
     OWNED(free) uint32_t *places = calloc(profile->tree.nodes.count, sizeof *places);
@@ -190,9 +192,20 @@ struct error *page_add_profile(struct page *page, const struct divided_profile *
         pack_add(&pack, PACK_PART_LEAF, places[part->leaf]);
         pack_add(&pack, PACK_PART_WEIGHT, part->weight);
         pack_add(&pack, PACK_PART_SAMPLES, part->samples);
+        pack_add(&pack, PACK_PART_IDLE, part->idle);
         pack_series(&pack, part->series, true);
     }
-    return page_close_profile(page, &profile->tree, profile->timeline->column_ns, &pack);
+    return page_close_profile(page, out, &profile->tree, profile->timeline->column_ns, &pack);
+}
+
+struct error *page_add_profile(struct page *page, const struct divided_profile *profile)
+{
+    return write_profile(page, page_open_item(&page->profiles), profile);
+}
+
+struct error *page_add_thread_states(struct page *page, const struct divided_profile *states)
+{
+    return write_profile(page, page_open_block(page, VIEW_SCHEDULER, "states"), states);
 }
 
 /* A comparison's parts are the stacks of "before" as phase 0, and those of "after" as phase 1. */
@@ -225,7 +238,7 @@ struct error *page_add_comparison(struct page *page, const struct call_tree *tre
         pack_side(&pack, place, 0, change->self_before * scale);
         pack_side(&pack, place, 1, change->self_after * scale);
     }
-    return page_close_profile(page, tree, 0, &pack);
+    return page_close_profile(page, page_open_item(&page->profiles), tree, 0, &pack);
 }
 
 struct error *page_add_latencies(struct page *page, const struct latencies *latencies)

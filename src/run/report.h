@@ -23,11 +23,17 @@
 
 struct page;
 
+/* The page explains calls that took longer, unless it is given a threshold. */
+enum { PAGE_SLOW_CALL_NS = 1000000 };
+
 /* What a command other than `report` adds to the HTML report. Each part is optional. */
 struct page_options {
     const char *first_view; /* one of the VIEW_ names of render/page.h */
     const struct call_options *calls;
     const int *plot; /* an enum call_plot_kind */
+    /* With these, inputs that lack calls, or scheduler events, are an error. */
+    const struct explain_options *explain;
+    const struct sched_selection *sched;
     /* Called with `own` while the page is put together, to add findings, tables and links. */
     struct error *(*add_own)(void *own, struct page *page);
     void *own;

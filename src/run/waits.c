@@ -102,6 +102,11 @@ struct error *session_add_trace(struct session *session, const struct call_optio
         .requests = true,
         .switches = collection->keeps_all ? SWITCHES_ALL : SWITCHES_NONE,
     };
+    if (collection->explain_from_ns) {
+        tracer.explains = true;
+        tracer.slow_call_ns = has_threshold ? options->min_latency_ns : collection->explain_from_ns;
+        tracer.switches = collection->keeps_all ? SWITCHES_ALL : SWITCHES_IN_CALLS;
+    }
     if (collection->keeps_all)
         return add_tracer(session, &tracer);
 

@@ -26,8 +26,10 @@ MUST_CHECK struct error *session_add_explain(struct session *session,
                                              const struct explain_collection *collection);
 
 struct trace_collection {
-    bool keeps_all; /* filter nothing, and add switches and wake-ups */
-    bool stacks;    /* of the calls that are slow enough to be listed */
+    bool keeps_all;          /* filter nothing, and add switches and wake-ups */
+    bool stacks;             /* of the calls that are slow enough to be listed */
+    int64_t explain_from_ns; /* if not 0, also what explains calls past this, or the options'
+                                threshold */
     /* The rows go only to a summary, or to these statistics, so totals may do. */
     bool is_summary;
     const struct call_stats *stats;

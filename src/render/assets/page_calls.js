@@ -2,7 +2,6 @@
 
 const LATENCY_HEIGHT = 190;
 const SHORTEST_DOUBLING = 7; // all that is shorter is counted there; see model/activity.h
-const CALL_PARTS = ["running", "runnable", "blocked", "unknown"];
 
 /** Counts by name, length and time, and the slow calls that have an explanation. */
 class Latencies {
@@ -16,8 +15,9 @@ class Latencies {
     this.cells = unpacked?.cells;
     /** @type {[name: string, bin: number][]} */
     this.series = unpacked?.header ?? [];
+    this.reasons = slow?.reasons ?? {};
     this.slow = (slow?.calls ?? []).map((call, index) => {
-      const start = call.start_ns - (slow?.origin ?? 0);
+      const start = slow?.starts[index] ?? 0;
       const bin = Math.log2(Math.max(1, call.duration_ns)) * this.perDoubling;
       return { call, index, start, end: start + call.duration_ns, bin };
     });
@@ -148,71 +148,82 @@ function callTitle({ syscall, fd, duration_ns }) {
   return `${syscall}(${typeof fd === "number" && fd >= 0 ? `fd=${fd}` : ""}) took ${formatDuration(duration_ns)}`;
 }
 
-/**
- * @param {string} key
- * @param {any} value
- * @returns {Cell}
- */
-function fieldCell(key, value) {
-  if (typeof value === "number") return [key.endsWith("_ns") ? "ns" : "whole", value];
-  if (!value || typeof value !== "object" || Array.isArray(value)) return ["", value];
-  const known = Object.entries(value).filter(([, part]) => part !== null && part !== "");
-  return [
-    "",
-    known
-      .map(([name, part]) => `${fieldName(name)} ${formatCell(fieldCell(name, part))}`)
-      .join(", "),
-  ];
-}
-
-/** @param {string} key */
-function fieldName(key) {
-  return key.replace(/_ns$/, "").replaceAll("_", " ");
+/** @param {{kind?: string, comm: string | null, tid: number | null}} task */
+function taskName({ kind, comm, tid }) {
+  if (!comm)
+    return (
+      { timer: "a timer", disk: "the disk", network: "the network" }[kind ?? ""] ?? "an interrupt"
+    );
+  const name = tid ? `${comm} ${tid}` : comm;
+  return kind === "task_or_interrupt" ? `${name}, or an interrupt while that ran` : name;
 }
 
 /** @param {Record<string, any>[]} requests */
 function blockRequestTable(requests) {
-  const keys = Object.keys(requests[0]).filter((key) => key !== "start_ns");
   return sortableTable({
     id: "block-requests",
-    columns: columnsOf(...keys.map(fieldName)),
-    rows: requests.map((request) => keys.map((key) => fieldCell(key, request[key]))),
-    limit: 8,
+    columns: columnsOf("Link", "Operation", "Device", "Size", "Queued", "Served"),
+    rows: requests.map((request) => [
+      ["", request.link],
+      ["", request.error ? `${request.operation}, error ${request.error}` : request.operation],
+      ["", request.device],
+      ["bytes", request.bytes],
+      ["ns", request.queue_ns],
+      ["ns", request.device_ns],
+    ]),
+    limit: 6,
   });
 }
 
-/** @param {Latencies["slow"][0]} slow */
-function explanation({ call, start }) {
-  const parts = CALL_PARTS.filter((part) => call[`${part}_ns`]);
-  const bar = parts.map((part) =>
-    element("span", { style: `flex:${call[`${part}_ns`]};background:var(--${part})` }),
+/**
+ * Where a call's time went, longest first: each a state, a length and words.
+ * @param {SlowCall} call
+ * @param {Record<string, string>} reasons
+ */
+function callParts(call, reasons) {
+  const rival = call.rival ? ` held by ${taskName(call.rival)}` : "";
+  /** @type {[string, number, string][]} */
+  const parts = [
+    ["running", call.running_ns, "running"],
+    ["runnable", call.runnable_ns, `waiting for a CPU${rival}`],
+    ["unknown", call.unknown_ns, "unknown: the input does not show it"],
+  ];
+  for (const { reason, blocked_ns, blocked_in, waker, count } of call.waits) {
+    const words = [
+      reasons[reason] ?? "blocked",
+      count > 1 && `${count} times`,
+      blocked_in && `in ${blocked_in}`,
+      waker && `woken by ${taskName(waker)}`,
+    ];
+    parts.push(["blocked", blocked_ns, words.filter(Boolean).join(", ")]);
+  }
+  return parts.filter(([, length]) => length).sort((left, right) => right[1] - left[1]);
+}
+
+/**
+ * @param {Latencies["slow"][0]} slow
+ * @param {Record<string, string>} reasons
+ */
+function explanation({ call, start }, reasons) {
+  const parts = callParts(call, reasons);
+  const bar = parts.map(([state, length]) =>
+    element("span", { style: `flex:${length};background:var(--${state})` }),
   );
-  const fields = {
-    Started: formatDuration(start),
-    Thread: `${call.comm ?? ""} ${call.tid}`,
-    File: call.path,
-    "Blocked in": call.blocked_in,
-    "Woken by": call.waker,
-  };
-  const facts = Object.entries(fields)
-    .filter(([, value]) => value)
-    .flatMap(([name, value]) => [
-      element("dt", {}, name),
-      element("dd", {}, formatCell(fieldCell("", value))),
-    ]);
+  const lines = parts.flatMap(([state, length, words]) => [
+    element("dt", {}, legend([[`var(--${state})`, formatDuration(length)]])),
+    element("dd", {}, words),
+  ]);
+  const place = [call.path, `${call.comm ?? "thread"} ${call.tid}`, `${formatDuration(start)} in`];
   /** @type {string[]} */
-  const stack = [...(call.stack ?? [])].reverse();
-  const requests = call.block_requests ?? [];
+  const stack = [...call.stack].reverse();
+  const requests = call.block_requests;
   return element(
     "div",
     { id: "explanation", class: "card detail" },
     element("h3", {}, callTitle(call)),
+    element("p", { class: "quiet" }, place.filter(Boolean).join(" · ")),
     element("div", { class: "parts" }, ...bar),
-    legend(
-      parts.map((part) => [`var(--${part})`, `${formatDuration(call[`${part}_ns`])} ${part}`]),
-    ),
-    element("h2", {}, "What happened"),
-    element("dl", {}, ...facts),
+    element("dl", {}, ...lines),
     requests.length > 0 && element("h2", {}, "Block requests"),
     requests.length > 0 && blockRequestTable(requests),
     stack.length > 0 && element("h2", {}, "Stack, innermost first"),
@@ -302,7 +313,9 @@ class CallsView {
       shown.findIndex(({ index }) => `${index}` === address.get("call")),
     );
     this.element.replaceChildren(
-      ...(shown.length ? [this.slowTable(shown, chosen), explanation(shown[chosen])] : []),
+      ...(shown.length
+        ? [this.slowTable(shown, chosen), explanation(shown[chosen], this.latencies.reasons)]
+        : []),
       this.latencies.cells ? this.histogram(name) : "",
     );
   }

@@ -8,11 +8,13 @@
  * @typedef {{type: "picture", title: string, svg: string}} PictureBlock
  * @typedef {{type: "series", title: string, name: string, kind: string,
  *   points: [number, number | null][]}} SeriesBlock
- * @typedef {{type: "slow", origin: number, calls: SlowCall[]}} SlowBlock
+ * @typedef {{type: "slow", starts: number[], reasons: Record<string, string>,
+ *   calls: SlowCall[]}} SlowBlock
+ * @typedef {{type: "states"} & PackedProfile} StatesBlock
  * @typedef {{type: "latencies", binsPerDoubling: number, columnWidth: number,
  *   packed: string}} LatencyBlock
- * @typedef {{view: string} &
- *   (TableBlock | TextBlock | PictureBlock | SeriesBlock | SlowBlock | LatencyBlock)} Block
+ * @typedef {{view: string} & (TableBlock | TextBlock | PictureBlock | SeriesBlock | SlowBlock |
+ *   StatesBlock | LatencyBlock)} Block
  * @typedef {{event: string, unit: string, columnWidth: number, packed: string}} PackedProfile
  * @typedef {{from: number, to: number}} TimeRange
  */
@@ -140,6 +142,7 @@ async function unpack(packed, columnWidth) {
       phases: reader.column(),
       weights: reader.column(),
       samples: reader.column(),
+      idle: reader.column(),
     },
     cells: new Cells(reader, columnWidth),
   };

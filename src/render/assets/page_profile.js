@@ -49,6 +49,7 @@ class Profile {
     );
     /** For each part, the weight that a unit of its cells stands for. */
     this.cellWeights = parts.weights.map((weight, part) => weight / (cells.sum(part) || Infinity));
+    this.idleThreads = new Set(parts.threads.filter((_, part) => parts.idle[part]));
     this.timed = cells.values.length > 0;
     this.hasWaits = this.labels.some(({ kind }) => kind === "blocked" || kind === "runnable");
   }
@@ -108,12 +109,14 @@ class Profile {
   }
 
   /**
-   * @param {string} thread an id or a name; empty for all
+   * @param {string} thread an id or a name; empty for those that worked, and * for all
    * @param {string} phase empty for all
    * @returns {(part: number) => boolean}
    */
   partTest(thread, phase) {
-    const threads = this.threads.map(({ name, id }) => !thread || [name, `${id}`].includes(thread));
+    const threads = this.threads.map(({ name, id }, i) =>
+      thread ? ["*", name, `${id}`].includes(thread) : !this.idleThreads.has(i),
+    );
     const phases = this.phases.map((name) => !phase || name === phase);
     return (part) => threads[this.parts.threads[part]] && phases[this.parts.phases[part]];
   }

@@ -2,6 +2,7 @@
 
 const TIMELINE_FUNCTIONS = 5;
 const TIMELINE_THREADS = 6;
+const SCHEDULER_THREADS = 20;
 const STATES = ["running", "runnable", "blocked"];
 
 class ProfileTimeline {
@@ -14,11 +15,13 @@ class ProfileTimeline {
     const { cells, parts } = profile;
     this.profile = profile;
     this.chosen = profile.partTest(thread, phase);
-    this.inPhase = profile.partTest("", phase);
+    this.inPhase = profile.partTest("*", phase);
     const columns = Math.floor(DATA.duration / cells.width) + 1;
-    const samples = parts.samples.reduce((sum, more) => sum + more, 0);
+    const samples = profile.hasWaits
+      ? Infinity
+      : parts.samples.reduce((sum, more) => sum + more, 0);
     /** Columns to a place: with only a few samples in each, the map would show their noise. */
-    this.group = Math.ceil(columns / Math.max(24, Math.min(256, samples / 16)));
+    this.group = Math.ceil(columns / Math.max(24, Math.min(200, samples / 16)));
     this.width = cells.width * this.group;
     this.places = Math.ceil(columns / this.group);
   }
@@ -112,11 +115,11 @@ class ProfileTimeline {
   /** @param {string} query */
   heatStrips(query) {
     const { profile } = this;
-    // A thread that only sleeps would otherwise push the busy functions out.
+
     const { rows } = this.gather(
       (part) => (this.chosen(part) ? profile.programFunction(profile.parts.leaves[part]) : -1),
       TIMELINE_FUNCTIONS,
-      (state) => (state === 2 ? 0.1 : 1),
+      () => 1,
     );
     const strips = rows.map(([key, states]) =>
       this.heatStrip(profile.functions[key].name, states, "heat"),
@@ -156,20 +159,30 @@ class ProfileTimeline {
           pen.fillStyle = themeColour(STATES[state]);
           row.forEach((weight, place) => {
             const [left, width] = this.span(x, place);
-            pen.fillRect(left, floors[place], width, (-16 * weight) / top);
-            floors[place] -= (16 * weight) / top;
+            const covered = Math.min(1, DATA.duration / this.width - place) || 1; // the last is partial
+            const height = (16 * weight) / top / covered;
+            pen.fillRect(left, floors[place], width, -height);
+            floors[place] -= height;
           });
         });
       },
     };
   }
 
-  /** @param {string} query */
-  card(query) {
+  /**
+   * @param {string} query
+   * @param {boolean} [onlyThreads]
+   */
+  card(query, onlyThreads) {
     const { profile } = this;
+    const test = nameMatcher(onlyThreads ? query : "");
+    const wanted = profile.threads.map(({ name }) => test(name));
     const { rows, left } = this.gather(
-      (part) => (this.inPhase(part) ? profile.parts.threads[part] : -1),
-      TIMELINE_THREADS,
+      (part) =>
+        this.inPhase(part) && wanted[profile.parts.threads[part]]
+          ? profile.parts.threads[part]
+          : -1,
+      onlyThreads ? SCHEDULER_THREADS : TIMELINE_THREADS,
       (state) => (state === 2 ? 0.001 : 1),
     );
     const busiest = greatest(rows.map(([, states]) => greatest(this.sum(states))));
@@ -186,7 +199,13 @@ class ProfileTimeline {
       ...STATES.slice(0, profile.hasWaits ? 3 : 1).map((state) => [`var(--${state})`, state]),
     ];
     const more = left ? element("span", { class: "legend" }, `(${left} more threads)`) : undefined;
-    const strips = [...this.heatStrips(query), ...threads];
-    return new StripsCard("Over time", strips, profile.cells.width, legend(entries), more);
+    const strips = [...(onlyThreads ? [] : this.heatStrips(query)), ...threads];
+    return new StripsCard(
+      "Over time",
+      strips,
+      profile.cells.width,
+      legend(entries.slice(onlyThreads ? 1 : 0)),
+      more,
+    );
   }
 }

@@ -3,6 +3,7 @@
 const VIEW_FLAME = "Flame graph";
 const VIEW_FUNCTIONS = "Functions";
 const VIEW_CALLS = "Calls";
+const VIEW_SCHEDULER = "Scheduler";
 
 /** A part of a view. It is updated once it is in the document, and so has a width. */
 /** @typedef {{element: HTMLElement, update?: () => void}} Panel */
@@ -32,12 +33,44 @@ function blockPanels(block, index) {
   return card(element("h2", {}, title), table);
 }
 
+/**
+ * Each thread's time in each state, within the range.
+ * @param {Profile} states
+ * @returns {Panel}
+ */
+function statesPanel(states) {
+  const sums = new Sums(states, states.partTest(address.get("thread") || "*", ""), address.range());
+  const amounts = new Float64Array(states.threads.length * AMOUNT_SIZE);
+  states.parts.threads.forEach((thread, part) => addAmount(amounts, thread, sums.parts, part));
+  const rows = states.threads.flatMap(({ name, id }, thread) => {
+    const [all, , runnable, blocked] = amounts.subarray(
+      thread * AMOUNT_SIZE,
+      (thread + 1) * AMOUNT_SIZE,
+    );
+    /** @type {Cell[]} */
+    const row = [
+      ["", `${name} ${id}`],
+      ["ns", all - runnable - blocked],
+      ["ns", runnable],
+      ["ns", blocked],
+    ];
+    return all ? [row] : [];
+  });
+  const columns = columnsOf("Thread", "Running", "Runnable", "Blocked");
+  const table = sortableTable({ id: "states", columns, rows, sorted: 2, limit: 12 });
+  return {
+    element: element("div", { class: "card" }, element("h2", {}, "In the selection"), table),
+  };
+}
+
 class Views {
   /**
    * @param {Profile[]} profiles
    * @param {Latencies | undefined} latencies
+   * @param {Profile | undefined} states
    */
-  constructor(profiles, latencies) {
+  constructor(profiles, latencies, states) {
+    this.states = states;
     this.profiles = profiles;
     this.latencies = latencies;
     this.calls = latencies && new CallsView(latencies);
@@ -81,7 +114,7 @@ class Views {
   }
 
   profileMenus() {
-    const { threads, phases, scale } = this.profile();
+    const { threads, idleThreads, phases, scale } = this.profile();
     /** @type {Map<string, number>} */
     const namesakes = new Map();
     for (const { name } of threads) namesakes.set(name, (namesakes.get(name) ?? 0) + 1);
@@ -96,7 +129,12 @@ class Views {
         2,
       ),
       choiceMenu("thread", [
-        ["", "All threads"],
+        ...(idleThreads.size
+          ? [
+              ["", `Working threads (${idleThreads.size} idle left out)`],
+              ["*", "All threads"],
+            ]
+          : [["", "All threads"]]),
         ...groups.map(([name, count]) => [name, `${name} (${count} threads)`]),
         ...threads.map(({ name, id }) => (id ? [`${id}`, `${name} ${id}`] : [name, name])),
       ]),
@@ -133,6 +171,10 @@ class Views {
       panels.push(this.calls);
       const names = this.calls.latencies.names().map((name) => [name, name]);
       menus.push(choiceMenu("name", [["", "All calls"], ...names]));
+    } else if (title === VIEW_SCHEDULER && this.states) {
+      panels.push(new ProfileTimeline(this.states, "", "").card(address.get("search"), true));
+      const { thread, from, to } = Object.fromEntries(address.values);
+      if (thread || from || to) panels.push(statesPanel(this.states));
     }
     const series = DATA.blocks.flatMap((block) =>
       block.view === title && block.type === "series" ? [seriesStrip(block)] : [],
@@ -212,14 +254,18 @@ function switchTheme() {
 }
 
 async function loadViews() {
-  const profiles = DATA.profiles.map(
-    async (packed) => new Profile(packed, await unpack(packed.packed, packed.columnWidth)),
-  );
+  const load = async (/** @type {PackedProfile} */ packed) =>
+    new Profile(packed, await unpack(packed.packed, packed.columnWidth));
+  const states = DATA.blocks.find((block) => block.type === "states");
   const counts = DATA.blocks.find((block) => block.type === "latencies");
   const slow = DATA.blocks.find((block) => block.type === "slow");
   const unpacked = counts && (await unpack(counts.packed, counts.columnWidth));
   const latencies = counts || slow ? new Latencies(counts, unpacked, slow) : undefined;
-  return new Views(await Promise.all(profiles), latencies);
+  return new Views(
+    await Promise.all(DATA.profiles.map(load)),
+    latencies,
+    states && (await load(states)),
+  );
 }
 
 /** @type {Views | undefined} */

@@ -1,0 +1,66 @@
+#include "analyze/idle.h"
+
+#include "base/clock.h"
+
+static const double NEARLY_ALL = 0.9;
+/* A thread that wakes more often than this is working, however little it runs. */
+static const uint64_t SHORTEST_IDLE_WAIT_NS = 50 * NS_PER_MS;
+
+struct thread_load {
+    double all, long_waits;
+};
+
+struct input_load {
+    double span; /* the weight of its longest-lived thread */
+    double busy; /* the weight of its threads that do not look idle */
+};
+
+static uint64_t thread_key(const struct sample_origin *origin)
+{
+    return map_pair_key(origin->input, origin->tid ?: ~origin->comm);
+}
+
+static void thread_load_add(struct thread_load *thread, const struct stack_sum *sum, bool blocked)
+{
+    thread->all += (double)sum->weight;
+    /* Where weights only count samples, the length of a wait is unknown: one stack must do. */
+    if (blocked && sum->weight == sum->samples)
+        thread->long_waits = MAX(thread->long_waits, (double)sum->weight);
+    else if (blocked && sum->weight / MAX(sum->samples, 1) >= SHORTEST_IDLE_WAIT_NS)
+        thread->long_waits += (double)sum->weight;
+}
+
+static bool looks_idle(const struct thread_load *thread, const struct input_load *input)
+{
+    return thread->long_waits >= NEARLY_ALL * input->span;
+}
+
+struct error *profile_find_idle(const struct profile *profile, const node_id *leaves, bool *idle)
+{
+    SCOPED(map_deinit) MAP(struct thread_load) threads = {0};
+    SCOPED(vector_deinit) VECTOR(struct input_load) inputs = {0};
+    for (size_t i = 0; i < profile->sums.count; i++) {
+        if (!leaves[i])
+            continue;
+        const struct sample_origin *origin = profile_origin(profile, &profile->sums.items[i]);
+        struct thread_load *thread = map_insert(&threads, thread_key(origin));
+        TRY_ALLOC(thread);
+        TRY(vector_extend_to(&inputs, (size_t)origin->input + 1));
+        thread_load_add(thread, &profile->sums.items[i], origin->state == THREAD_BLOCKED);
+        inputs.items[origin->input].span = MAX(inputs.items[origin->input].span, thread->all);
+    }
+    MAP_EACH(thread, &threads) {
+        struct input_load *input = &inputs.items[map_key_of(thread) >> 32];
+        input->busy += looks_idle(thread, input) ? 0 : thread->all;
+    }
+    for (size_t i = 0; i < profile->sums.count; i++) {
+        const struct sample_origin *origin = profile_origin(profile, &profile->sums.items[i]);
+        if (!leaves[i] || origin->state != THREAD_BLOCKED)
+            continue;
+        const struct input_load *input = &inputs.items[origin->input];
+        /* Where nothing else goes on, waiting is the program's work. */
+        idle[i] = looks_idle(map_find(&threads, thread_key(origin)), input) &&
+                  input->busy >= input->span / 2;
+    }
+    return NULL;
+}
