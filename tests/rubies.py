@@ -55,3 +55,12 @@ def account(result):
     (line,) = (line for line in result.stderr.splitlines() if " written, " in line)
     pairs = re.findall(r"([\d,]*\d) ([a-z ]+)", line)
     return {word: int(number.replace(",", "")) for number, word in pairs}
+
+
+def frames(*options):
+    """Each sample's stack, root first, as (name, module, file, line); file is None if unknown."""
+    text = perfglass("report", "--format=stacks", "--lines", *options, CAPTURE).stdout
+    pattern = re.compile(r"^\t *\w+ (.*?) \((\(?[^(\n]*)\)\n(?:  (.*):(\d+)\n)?", re.MULTILINE)
+    for sample in filter(None, text.split("\n\n")):
+        found = pattern.findall(sample + "\n")
+        yield [(name, module, file or None, int(n or 0)) for name, module, file, n in found][::-1]

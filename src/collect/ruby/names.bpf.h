@@ -40,7 +40,6 @@ static __noinline int ruby_add_text(const struct ruby_walker *walker, __u32 whic
     __u32 size = (length < RUBY_TEXT_BYTES ? length : RUBY_TEXT_BYTES - 1);
     barrier_var(size);
     size &= RUBY_TEXT_BYTES - 1;
-    which %= RUBY_TEXT_COUNT;
     walk->name.sizes[which] = size;
     /* A forked child has not yet mapped the pages of the interpreter's own literals. */
     if (!ruby_read(walker, walk->text + walk->text_size % (4 * RUBY_TEXT_BYTES), size, bytes)) {
