@@ -234,11 +234,6 @@ const struct perf_event_attr *perf_set_attr(const struct perf_set *set)
     return &set->options.attr;
 }
 
-int perf_set_any_fd(const struct perf_set *set)
-{
-    return set->fds.items[0];
-}
-
 struct error *perf_set_start(struct perf_set *set)
 {
     if (set->options.attr.enable_on_exec)

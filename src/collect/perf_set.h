@@ -29,9 +29,6 @@ void perf_set_close(struct perf_set *set);
 /* As it was opened. */
 const struct perf_event_attr *perf_set_attr(const struct perf_set *set);
 
-/* One of its events, for what applies to the tracepoint as a whole. */
-int perf_set_any_fd(const struct perf_set *set);
-
 MUST_CHECK struct error *perf_set_start(struct perf_set *set);
 void perf_set_drain(struct perf_set *set);
 void perf_set_stop(struct perf_set *set);

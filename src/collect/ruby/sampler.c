@@ -4,6 +4,7 @@
 #include "collect/ruby/ruby.h"
 #include "collect/ruby/samples.h"
 #include "collect/user_stack_decode.h"
+#include "host/perf_open.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -111,8 +112,10 @@ struct error *ruby_sampler_create(struct collector *collector, uint32_t stack_by
 
 void ruby_sampler_destroy(struct ruby_sampler *sampler)
 {
-    VECTOR_EACH(tracepoint, &sampler->tracepoints)
+    VECTOR_EACH(tracepoint, &sampler->tracepoints) {
         close_owned(&tracepoint->link_fd);
+        close(tracepoint->event_fd);
+    }
     vector_deinit(&sampler->tracepoints);
     relays_deinit(&sampler->relays);
     bpf_unit_close(sampler->unit);
@@ -127,16 +130,35 @@ static void widen_ring(struct ruby_sampler *sampler, const struct perf_set_optio
         sampler->settings.ring_bytes *= 2;
 }
 
+/* A program serves its tracepoint as a whole, but is held by one event. That event must not be
+ * inherited, or Linux 6.10 and later detach the program when the first heir exits. */
+static int open_holder(const struct target *target, const struct perf_event_attr *tracepoint)
+{
+    struct perf_event_attr attr = {.size = sizeof attr,
+                                   .type = PERF_TYPE_TRACEPOINT,
+                                   .config = tracepoint->config,
+                                   .disabled = 1};
+    if (target->kind != TARGET_PROCESSES)
+        return perf_open(&attr, -1, target->cpus.items[0], -1, 0);
+    int fd = -1;
+    for (size_t i = 0; fd < 0 && i < target->pids.count; i++)
+        fd = perf_open(&attr, target->pids.items[i], -1, -1, 0);
+    return fd;
+}
+
 static struct error *add_tracepoint(struct ruby_sampler *sampler,
-                                    const struct perf_set_options *options,
-                                    const struct perf_set *set)
+                                    const struct perf_set_options *options)
 {
     if (options->attr.freq || options->tag >= RUBY_MOST_EVENTS)
         return error_new("%s is sampled by frequency, or is one event too many; use -c",
                          options->name);
+    TRY(vector_reserve(&sampler->tracepoints, sampler->tracepoints.count + 1));
+    int fd = open_holder(sampler->collector->collection->target, &options->attr);
+    if (fd < 0)
+        return error_system(errno, "cannot open %s once more", options->name);
     return vector_push(&sampler->tracepoints,
                        (struct tracepoint){options->name, options->tag, options->is_probe,
-                                           options->attr.sample_period, perf_set_any_fd(set), -1});
+                                           options->attr.sample_period, fd, -1});
 }
 
 static struct error *add_relay(struct ruby_sampler *sampler, struct perf_set_options *options)
@@ -149,14 +171,12 @@ static struct error *add_relay(struct ruby_sampler *sampler, struct perf_set_opt
 struct error *ruby_sampler_open(struct ruby_sampler *sampler, struct perf_set_options *options,
                                 struct perf_set **set)
 {
-    bool is_tracepoint = options->attr.type == PERF_TYPE_TRACEPOINT;
     widen_ring(sampler, options);
-    if (!is_tracepoint)
-        sampler->refusal = error_first(sampler->refusal, add_relay(sampler, options));
-    TRY(perf_set_open(sampler->collector, options, set));
-    if (is_tracepoint)
-        sampler->refusal = error_first(sampler->refusal, add_tracepoint(sampler, options, *set));
-    return NULL;
+    struct error *refusal = options->attr.type == PERF_TYPE_TRACEPOINT
+                                ? add_tracepoint(sampler, options)
+                                : add_relay(sampler, options);
+    sampler->refusal = error_first(sampler->refusal, refusal);
+    return perf_set_open(sampler->collector, options, set);
 }
 
 void ruby_sampler_observe(struct ruby_sampler *sampler, bool is_observing)
