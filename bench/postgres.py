@@ -42,7 +42,9 @@ class Postgres:
 
     def client(self, name: str, *options: str) -> list[str]:
         """The command of a client program, such as pgbench, for this server."""
-        return [program(name), "-h", "127.0.0.1", "-p", str(self.port), "-U", "postgres", *options]
+        address = ["-h", "127.0.0.1", "-p", str(self.port), "-U", "postgres"]
+        # pgbench alone would look for a database named after the login.
+        return [program(name), *address, *options, *(["postgres"] if name == "pgbench" else [])]
 
     def query(self, sql: str) -> str:
         return subprocess.check_output(self.client("psql", "-XAtc", sql), text=True).strip()

@@ -1,5 +1,8 @@
 #include "analyze/call_passes.h"
 
+/* No call says that a process is gone, so hours of short-lived ones would fill the memory. */
+enum { MOST_DESCRIPTORS = 1 << 17, MOST_THREADS = 1 << 15 };
+
 enum call_role call_role_of(const char *name)
 {
     static const struct {
@@ -43,8 +46,9 @@ static void close_descriptor(struct sync_tracker *tracker, uint64_t key)
         map_remove(&tracker->descriptors, key);
 }
 
-struct error *sync_tracker_add(struct sync_tracker *tracker, const struct call_row *row,
-                               enum call_role role, struct sync_history *history)
+struct error *sync_tracker_add(struct sync_tracker *tracker, struct quality *quality,
+                               const struct call_row *row, enum call_role role,
+                               struct sync_history *history)
 {
     uint64_t key = descriptor_key(row, role == ROLE_OPEN ? row->result : row->fd);
     bool is_write = role == ROLE_WRITE || role == ROLE_POSITIONED_WRITE;
@@ -53,6 +57,13 @@ struct error *sync_tracker_add(struct sync_tracker *tracker, const struct call_r
         close_descriptor(tracker, key);
     if (!is_sync && !((is_write || role == ROLE_OPEN) && row->result >= 0))
         return NULL;
+    if (map_count(&tracker->descriptors) >= MOST_DESCRIPTORS) {
+        map_clear(&tracker->descriptors);
+        TRY(quality_note(quality,
+                         "more than %d descriptors: their writes and syncs were forgotten each "
+                         "time that many were known",
+                         MOST_DESCRIPTORS));
+    }
     struct sync_history *descriptor = map_insert(&tracker->descriptors, key);
     TRY_ALLOC(descriptor);
     if (role == ROLE_FDATASYNC) {
@@ -140,6 +151,13 @@ struct error *reply_tracker_add(struct reply_tracker *tracker, struct model *mod
     /* A block request runs beside the call that waits for it, and has no share of its own. */
     if (row->detail == DETAIL_DEVICE || (!got_data && !map_find(&tracker->threads, row->tid)))
         return NULL;
+    if (map_count(&tracker->threads) >= MOST_THREADS) {
+        reply_tracker_deinit(tracker);
+        TRY(quality_note(&model->quality,
+                         "more than %d threads received data: open spans were dropped each time "
+                         "that many were known",
+                         MOST_THREADS));
+    }
     struct reply_thread *thread = map_insert(&tracker->threads, row->tid);
     TRY_ALLOC(thread);
     TRY(window_add(&thread->received, row));

@@ -34,8 +34,9 @@ struct sync_tracker {
 };
 
 /* For an fdatasync, also fills `history`. */
-MUST_CHECK struct error *sync_tracker_add(struct sync_tracker *tracker, const struct call_row *row,
-                                          enum call_role role, struct sync_history *history);
+MUST_CHECK struct error *sync_tracker_add(struct sync_tracker *tracker, struct quality *quality,
+                                          const struct call_row *row, enum call_role role,
+                                          struct sync_history *history);
 void sync_tracker_deinit(struct sync_tracker *tracker);
 
 struct call_share {

@@ -154,7 +154,7 @@ static struct error *pass_syncs(struct call_pipeline *pipeline, struct call_row 
 {
     const struct call_options *options = &pipeline->options;
     struct sync_history history = {0};
-    TRY(sync_tracker_add(&pipeline->syncs, row, role, &history));
+    TRY(sync_tracker_add(&pipeline->syncs, &pipeline->model->quality, row, role, &history));
     if (history.is_first ? options->ignore_first_datasync : options->only_first_datasync)
         return NULL;
     if (options->amount_datasync) {

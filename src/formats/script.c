@@ -9,8 +9,9 @@
 
 enum {
     HEAD_BYTES = 4096,
-    MOST_WORD_BYTES = 4 << 20, /* past this a thread forgets its words, which only costs time */
-    GIVE_UP_BYTES = 64 << 20,  /* without anything readable */
+    MOST_WORDS = 1 << 17, /* past these two a thread forgets its words, which only costs time */
+    MOST_WORD_BYTES = 8 << 20,
+    GIVE_UP_BYTES = 64 << 20, /* without anything readable */
 };
 
 #define FLUSH_INTERVAL_NS (200 * NS_PER_MS)
@@ -23,7 +24,8 @@ struct script_thread {
 struct script {
     struct script_thread threads[CHUNK_MOST_THREADS];
     struct chunk_handler handler;
-    bool is_pipe, is_cut_off;
+    bool is_pipe;
+    bool may_be_cut; /* the last line has no newline, and could have been longer */
     int64_t next_flush_ns;
     uint64_t bytes;
     char head[HEAD_BYTES];
@@ -83,7 +85,8 @@ static struct error *nothing_readable(const struct script *script)
 static struct error *script_parse(struct chunk_handler *handler, unsigned index, struct slice text)
 {
     struct script_thread *thread = &CONTAINER_OF(handler, struct script, handler)->threads[index];
-    if (thread->tokeniser.words.bytes > MOST_WORD_BYTES) {
+    const struct interner *words = &thread->tokeniser.words;
+    if (words->bytes > MOST_WORD_BYTES || interner_end(words) > MOST_WORDS) {
         tokeniser_deinit(&thread->tokeniser);
         vocabulary_deinit(&thread->vocabulary);
     }
@@ -98,7 +101,8 @@ static struct error *script_deliver(struct chunk_handler *handler, unsigned inde
     struct assembly *assembly = &script->assembly;
     const struct read_request *request = assembly->request;
     TRY(assembly_add(assembly, &thread->tokeniser, &thread->vocabulary));
-    script->is_cut_off = chunk->lacked_newline;
+    script->may_be_cut =
+        chunk->lacked_newline && !slice_ends_with(slice_trim(chunk->text), SLICE(")"));
     script->bytes += chunk->text.size;
     if (script->bytes > GIVE_UP_BYTES && !assembly->understood && assembly->unreadable)
         return nothing_readable(script);
@@ -109,25 +113,36 @@ static struct error *script_deliver(struct chunk_handler *handler, unsigned inde
     return sink_flush(request->sink);
 }
 
+/* Editors drop a last newline too, so its absence alone proves nothing. */
+static bool ends_within_line(const struct script *script)
+{
+    const struct assembly *assembly = &script->assembly;
+    bool frames_have_modules = interner_end(&assembly->request->model->modules) > 1;
+    return script->may_be_cut && (assembly_last_line_is_unreadable(assembly) ||
+                                  (assembly->after_frame && frames_have_modules));
+}
+
 static struct error *script_conclude(struct script *script)
 {
     struct assembly *assembly = &script->assembly;
     const struct read_request *request = assembly->request;
     struct quality *quality = &request->model->quality;
+    const char *name = input_name(request->input);
     struct error *damage = input_end_status(request->input);
-    bool is_damaged = damage;
+    bool is_cut_off = damage || ends_within_line(script);
     error_free(damage);
-    TRY(assembly_finish(assembly, is_damaged));
-    if (!assembly->unreadable)
-        return NULL;
-    if (!assembly->understood)
+    TRY(assembly_finish(assembly, is_cut_off));
+    if (assembly->unreadable && !assembly->understood)
         return nothing_readable(script);
+    quality->incomplete |= is_cut_off;
     quality->counts[QUALITY_SKIPPED_LINES] += assembly->unreadable;
-    /* Editors drop a last newline too, so that alone says nothing. */
-    quality->incomplete |=
-        script->is_cut_off && assembly->last_unreadable_line + 1 == assembly->line;
-    return quality_note(quality, "%s:%" PRIu64 " is the first line that could not be read",
-                        input_name(request->input), assembly->first_unreadable_line + 1);
+    if (script->may_be_cut && assembly->understood)
+        TRY(quality_note(quality, "%s:%" PRIu64 " has no line end, so it %s cut off", name,
+                         assembly->line, is_cut_off ? "was taken as" : "may be"));
+    if (assembly->unreadable)
+        TRY(quality_note(quality, "%s:%" PRIu64 " is the first line that could not be read", name,
+                         assembly->first_unreadable_line + 1));
+    return NULL;
 }
 
 static void script_destroy(struct script *script)

@@ -48,23 +48,32 @@ static void fit_linear(struct scale *scale, bool widen, double most_ticks)
         add_tick(scale, (first + i) * step + 0.0);
 }
 
+/* The round numbers of a log scale, counted from 1: the powers of two, or 1, 2, 5, 10, 20. */
+static double round_number(enum plot_unit unit, int index)
+{
+    int power = (int)floor(index / 3.0);
+    return unit == PLOT_BYTES ? exp2(index)
+                              : (const double[]){1, 2, 5}[index - 3 * power] * pow(10, power);
+}
+
 static void fit_logarithmic(struct scale *scale, double most_ticks)
 {
-    double base = scale->unit == PLOT_BYTES ? 2 : 10;
-    int low = (int)floor(log(scale->min) / log(base) + SLACK);
-    int high = MAX((int)ceil(log(scale->max) / log(base) - SLACK), low + 1);
-    scale->min = pow(base, low);
-    scale->max = pow(base, high);
+    int low = 0;
+    while (round_number(scale->unit, low) < scale->min)
+        low++;
+    while (round_number(scale->unit, low) > scale->min * (1 + SLACK))
+        low--;
+    int high = low + 1;
+    while (round_number(scale->unit, high) < scale->max * (1 - SLACK))
+        high++;
+    scale->min = round_number(scale->unit, low);
+    scale->max = round_number(scale->unit, high);
     int stride = (int)ceil((high - low) / most_ticks);
-    bool has_room_between = base == 10 && (high - low) * 4 <= most_ticks;
-    for (int power = low; power <= high; power++) {
-        if (power % stride == 0)
-            add_tick(scale, pow(base, power));
-        if (has_room_between && power < high) {
-            add_tick(scale, 2 * pow(base, power));
-            add_tick(scale, 5 * pow(base, power));
-        }
-    }
+    if (stride > 1 && scale->unit != PLOT_BYTES)
+        stride = (stride + 2) / 3 * 3; /* whole powers of ten */
+    for (int index = low; index <= high; index++)
+        if (index % stride == 0)
+            add_tick(scale, round_number(scale->unit, index));
 }
 
 struct scale scale_fit(const struct plot_axis *axis, double least, double most, double start,

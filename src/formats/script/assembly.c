@@ -441,9 +441,23 @@ struct error *assembly_add(struct assembly *assembly, const struct tokeniser *to
     return pass_events(assembly);
 }
 
+bool assembly_last_line_is_unreadable(const struct assembly *assembly)
+{
+    const struct open_record *open = &assembly->open;
+    if (open->is_open && open->line + 1 == assembly->line)
+        return open->kind != RECORD_EVENT && open->kind != RECORD_SAMPLE && !assembly->frames.count;
+    return assembly->unreadable && assembly->last_unreadable_line + 1 == assembly->line;
+}
+
 struct error *assembly_finish(struct assembly *assembly, bool is_cut_off)
 {
-    assembly->open.is_cut |= is_cut_off && assembly->open.has_chain;
+    struct open_record *open = &assembly->open;
+    if (is_cut_off && open->is_open) {
+        /* A part of a stack would pass for a whole one. */
+        assembly->frames.count = 0;
+        if (open->kind == RECORD_SAMPLE)
+            open->kind = RECORD_BROKEN;
+    }
     TRY(close_record(assembly));
     return pass_events(assembly);
 }

@@ -69,6 +69,7 @@ struct assembly {
 /* Takes a chunk's tokens, and passes on every record that is known to be whole. */
 MUST_CHECK struct error *assembly_add(struct assembly *assembly, const struct tokeniser *tokeniser,
                                       struct vocabulary *vocabulary);
-/* Passes on the last record. If the input `is_cut_off`, its stack may miss the root. */
+bool assembly_last_line_is_unreadable(const struct assembly *assembly);
+/* Passes on the last record; without its stack if the input `is_cut_off`. */
 MUST_CHECK struct error *assembly_finish(struct assembly *assembly, bool is_cut_off);
 void assembly_deinit(struct assembly *assembly);
