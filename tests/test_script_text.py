@@ -236,6 +236,7 @@ def test_empty_input_gives_an_empty_result(text, options):
         (b'openat(AT_FDCWD, "/etc/x", O_RDONLY) = 3\nclose(3) = 0\nexit(0) = ?\n', "strace"),
         (call("read", 1, 1).encode("utf-16"), "UTF-16"),
         (b"\0\1\2" * 2_000_000, "binary data"),
+        (call("read", 1, 1).replace("\n", "\r").encode(), "CR alone"),
         (b"<svg></svg>\n", "XML"),
         (b"t 1 1.000000: cycles:\n\t 1 f (/x)\n", "samples; try `perfglass report`"),
         (b"pg 1.000000: syscalls:sys_enter_read: fd: 0x3\n", "with a thread id and a time"),

@@ -57,7 +57,7 @@ def test_bytes_per_sync_agree_with_the_write_ahead_log(server, spawn):
     perf = record(spawn, server.pid)
     run(*server.client("pgbench", "--no-vacuum", f"--transactions={TRANSACTIONS}"))
     perf.send_signal(signal.SIGINT)
-    perf.wait()
+    assert perf.wait() in (0, -signal.SIGINT)
     pages = -(-wal_position(server) // WAL_PAGE) - start // WAL_PAGE
     with open("calls.txt", "wb") as text:
         text.write(run(tool("perf"), "script", "--header", text=False).stdout)

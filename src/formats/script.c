@@ -33,6 +33,11 @@ struct script {
     struct assembly assembly;
 };
 
+static bool ends_lines_with_cr(struct slice head)
+{
+    return head.size && memchr(head.data, '\r', head.size - 1) && !memchr(head.data, '\n', head.size);
+}
+
 static const char *resemblance(struct slice head)
 {
     static const struct {
@@ -62,7 +67,7 @@ static const char *resemblance(struct slice head)
     }
     if (memchr(head.data, 0, head.size))
         return "binary data in no format that perfglass reads";
-    if (memchr(head.data, '\r', head.size) && !memchr(head.data, '\n', head.size))
+    if (ends_lines_with_cr(head))
         return "text whose lines end in CR alone; convert it with `tr '\\r' '\\n'`";
     return NULL;
 }
@@ -168,6 +173,8 @@ struct error *script_read(const struct read_request *request, struct chunk_optio
     TRY(input_peek(request->input, HEAD_BYTES, &head));
     script->head_size = MIN(head.size, HEAD_BYTES);
     memcpy(script->head, head.data, script->head_size);
+    if (ends_lines_with_cr((struct slice){script->head, script->head_size}))
+        return nothing_readable(script); /* all would pass for the details of one record */
     struct error *error = chunks_read(request->input, options, &script->handler);
     if (error && !script->bytes && resemblance((struct slice){script->head, script->head_size}))
         return error_first(nothing_readable(script), error); /* it has no lines at all */
