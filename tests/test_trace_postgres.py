@@ -1,8 +1,8 @@
 """`trace` on what the installed perf records of a real PostgreSQL server."""
 
 import json
-import os
-import signal
+from contextlib import contextmanager
+from subprocess import PIPE
 
 import pytest
 
@@ -25,26 +25,24 @@ def server():
     # Leave all writing of WAL to the one client's commits.
     with postgres_server(autovacuum="off", wal_writer_delay="10s", bgwriter_lru_maxpages=0) as pg:
         pg.fill_for_pgbench()
-        # Have the next segments ready, so that none is made, and synced, on the way.
-        pg.query("select pg_switch_wal()")
-        pg.query("update pgbench_branches set bbalance = 0")
         yield pg
 
 
-def record(spawn, pid):
-    """Starts perf, and returns once it records."""
-    orders, answers = os.pipe(), os.pipe()
+@contextmanager
+def recording(spawn, pid):
+    """perf writes perf.data for as long as this lasts."""
     mount = "mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing"
-    command = [tool("perf"), "record", "-q", "-m1024", "-D-1", "-e", EVENTS, "-p", pid]
-    command += [f"--control=fd:{orders[0]},{answers[1]}"]
     shell = [tool("unshare"), "--mount", "sh", "-c", f'{mount}; exec "$@"', "sh"]
-    perf = spawn(*shell, *command, pass_fds=[orders[0], answers[1]])
-    os.close(answers[1])
-    os.write(orders[1], b"enable\n")
-    answer = os.read(answers[0], 16)
-    for fd in (*orders, answers[0]):
-        os.close(fd)
-    return perf if answer else pytest.skip("perf cannot record system calls here")
+    command = [tool("perf"), "record", "-qBN", "--no-bpf-event", "-m1024", "-o", "perf.data"]
+    command += ["-e", EVENTS, "-p", pid]
+    # perf starts cat only once it records, so an echo says that it does.
+    perf = spawn(*shell, *command, "--", "cat", stdin=PIPE, stdout=PIPE, bufsize=0)
+    perf.stdin.write(b"\n")
+    if not perf.stdout.readline():
+        pytest.skip("perf cannot record system calls here")
+    yield
+    perf.stdin.close()
+    assert perf.wait(timeout=60) == 0
 
 
 def wal_position(server):
@@ -54,10 +52,8 @@ def wal_position(server):
 @needs_root
 def test_bytes_per_sync_agree_with_the_write_ahead_log(server, spawn):
     start = wal_position(server)
-    perf = record(spawn, server.pid)
-    run(*server.client("pgbench", "--no-vacuum", f"--transactions={TRANSACTIONS}"))
-    perf.send_signal(signal.SIGINT)
-    assert perf.wait() in (0, -signal.SIGINT)
+    with recording(spawn, server.pid):
+        run(*server.client("pgbench", "--no-vacuum", f"--transactions={TRANSACTIONS}"))
     pages = -(-wal_position(server) // WAL_PAGE) - start // WAL_PAGE
     with open("calls.txt", "wb") as text:
         text.write(run(tool("perf"), "script", "--header", text=False).stdout)
@@ -72,3 +68,9 @@ def test_bytes_per_sync_agree_with_the_write_ahead_log(server, spawn):
 
     calls = {row["name"]: row for row in perfglass_json("trace", "--summary", "calls.txt")["calls"]}
     assert (calls["fdatasync"]["count"], calls["fdatasync"]["errors"]) == (len(amounts), 0)
+
+    listings = [
+        perfglass("trace", name, "--format=csv").stdout for name in ("calls.txt", "perf.data")
+    ]
+    from_text, from_data = ([row.split(",")[5:] for row in text.splitlines()] for text in listings)
+    assert from_text == from_data

@@ -35,7 +35,8 @@ struct script {
 
 static bool ends_lines_with_cr(struct slice head)
 {
-    return head.size && memchr(head.data, '\r', head.size - 1) && !memchr(head.data, '\n', head.size);
+    return head.size && memchr(head.data, '\r', head.size - 1) &&
+           !memchr(head.data, '\n', head.size);
 }
 
 static const char *resemblance(struct slice head)
