@@ -91,6 +91,19 @@ def test_a_record_that_is_too_late_is_kept_and_noted():
     assert any("1 records came too late" in note for note in document["quality"]["notes"])
 
 
+def test_a_file_without_rounds_that_outgrows_memory_is_still_in_order():
+    event = Event("tracepoint", 7, type=2)
+    with Path("large").open("wb") as file:
+        file.write(as_pipe([event], []))
+        for pair in range(2500):
+            for time in 2 * pair + 2, 2 * pair + 1:
+                file.write(event.sample(time, raw=bytes(60000)))
+    document = perfglass_json("report", "large")
+    Path("large").unlink()
+    assert totals(document) == {"tracepoint": (5000, 5000)}
+    assert not any("too late" in note for note in document["quality"]["notes"])
+
+
 def test_unknown_records_are_skipped_and_counted():
     records = [record(59, bytes(24)), *hundred_samples(), record(200, bytes(16)), FINISHED_ROUND]
     document = perfglass_json("report", saved(as_file([CYCLES], records)))
@@ -246,6 +259,7 @@ def test_a_file_that_perf_did_not_finish_is_read_to_its_end():
     [
         (struct.pack("<IHH", 9, 2, 0), "claims a size of 0"),
         (record(9, words(7, 1)), "too short"),
+        (CYCLES.other(10, words(1), time=5), "type 10 is too short"),
         (record(81, b"not zstd at all."), "compressed record is damaged"),
         (struct.pack("<IHH", 9, 2, 4000), "runs past the end"),
     ],

@@ -32,12 +32,25 @@ static void import_deinit(struct perf_import *import)
     order_deinit(&import->order);
 }
 
+static struct error *replay(struct perf_import *import, const struct perf_file_event *event,
+                            uint64_t offset, struct slice record)
+{
+    struct error *error = perf_replay_record(import->replay, event, record);
+    /* A sample was checked on arrival, so what fails then is the sink. */
+    if (perf_record_header(record).type == PERF_RECORD_SAMPLE)
+        return error;
+    return error_wrap(error, "%s, at byte %" PRIu64, input_name(import->request->input), offset);
+}
+
+/* A held record's bytes are its offset in the file, and then the record. */
 static struct error *replay_held(void *context, const struct raw_record *record)
 {
     struct perf_import *import = context;
     import->released_ns = MAX(import->released_ns, record->time_ns);
-    return perf_replay_record(import->replay, perf_file_event(import->file, record->tag),
-                              (struct slice){record->bytes, record->size});
+    struct cursor held = cursor_over(record->bytes, record->size);
+    uint64_t offset = cursor_u64(&held);
+    return replay(import, perf_file_event(import->file, record->tag), offset,
+                  cursor_slice(&held, cursor_left(&held)));
 }
 
 static struct error *release_until(struct perf_import *import, int64_t time_ns)
@@ -60,10 +73,13 @@ static struct error *make_room(struct perf_import *import)
 static struct error *hold_record(struct perf_import *import, const struct perf_file_event *event,
                                  int64_t time_ns, struct slice record)
 {
-    struct raw_record *held = record_list_add(&import->arrived, time_ns, record.size);
+    uint64_t offset = perf_file_offset(import->file);
+    struct raw_record *held =
+        record_list_add(&import->arrived, time_ns, sizeof offset + record.size);
     TRY_ALLOC(held);
     held->tag = (uint16_t)event->index;
-    memcpy(held->bytes, record.data, record.size);
+    memcpy(held->bytes, &offset, sizeof offset);
+    memcpy(held->bytes + sizeof offset, record.data, record.size);
     import->late += time_ns < import->released_ns;
     import->newest_ns = MAX(import->newest_ns, time_ns);
     return import->arrived.bytes + import->order.bytes > MOST_HELD_BYTES ? make_room(import) : NULL;
@@ -90,7 +106,7 @@ static struct error *take_kernel_record(struct perf_import *import, struct slice
     /* Where mappings have no times, the file's order is the only one. */
     if (sample.time_ns && event->attr.sample_id_all)
         return hold_record(import, event, sample.time_ns, record);
-    return perf_replay_record(import->replay, event, record);
+    return replay(import, event, perf_file_offset(import->file), record);
 }
 
 static struct error *take_record(struct perf_import *import, struct slice record)

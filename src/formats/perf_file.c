@@ -52,6 +52,11 @@ bool perf_file_recognise(struct slice head)
            slice_starts_with(head, FIRST_SIGNATURE);
 }
 
+uint64_t perf_file_offset(const struct perf_file *file)
+{
+    return file->record_offset;
+}
+
 struct error *perf_file_place(const struct perf_file *file, struct error *cause)
 {
     return error_wrap(cause, "%s, at byte %" PRIu64, file->name, file->record_offset);

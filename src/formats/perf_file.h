@@ -76,6 +76,8 @@ DEFINE_OWNED(struct perf_file, perf_file_close)
  * need not be aligned. Records that only describe events and features are used up here. A cut-off
  * file gives ERROR_CUT_OFF in place of its end. */
 MUST_CHECK struct error *perf_file_next(struct perf_file *file, struct slice *record);
+/* Where the last record began; for a compressed one, where the record around it did. */
+uint64_t perf_file_offset(const struct perf_file *file);
 /* Puts the file's name and the last record's offset before an error. NULL passes through. */
 MUST_CHECK struct error *perf_file_place(const struct perf_file *file, struct error *cause);
 
