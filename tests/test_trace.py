@@ -202,6 +202,13 @@ def test_recv_to_send_follows_each_thread_and_overlapping_data():
     ]
 
 
+def test_shares_add_up_after_rounding():
+    text = call("recvfrom", 0, 100, 1, 5) + call("pwrite64", 100, 10, 1, 7)
+    assert column("detail", text + call("sendto", 120, 10, 1, 5), "--recv-to-send") == [
+        "pwrite64: 33.4%, sendto: 33.3%, none: 33.3%"
+    ]
+
+
 def test_stats_in_every_format():
     text = calls_lasting(0, 1, 9, 10, 1000) + call("fdatasync", 10**7, 999)
     assert perfglass("trace", "--stats", "--base=10", input=text).stdout == (

@@ -117,6 +117,26 @@ static int compare_shares(const void *left_pointer, const void *right_pointer)
                                            : COMPARE(left->order, right->order);
 }
 
+/* Rounds all down, and then those that lost the most up, until they add up to a whole. */
+static void round_shares(struct reply_window *window, int64_t span_ns)
+{
+    int missing = 1000;
+    VECTOR_EACH(share, &window->shares) {
+        __int128_t scaled = (__int128_t)MIN(share->time_ns, span_ns) * 1000;
+        share->thousandths = (int)(scaled / span_ns);
+        share->remainder = (int64_t)(scaled % span_ns);
+        missing -= share->thousandths;
+    }
+    for (; missing > 0; missing--) {
+        struct call_share *neediest = window->shares.items;
+        VECTOR_EACH(share, &window->shares)
+            if (share->remainder > neediest->remainder)
+                neediest = share;
+        neediest->thousandths++;
+        neediest->remainder = -1;
+    }
+}
+
 static struct error *window_describe(struct reply_window *window, struct model *model,
                                      int64_t span_ns, struct writer *out)
 {
@@ -128,11 +148,14 @@ static struct error *window_describe(struct reply_window *window, struct model *
     TRY(window_spend(window, none, idle_ns));
     vector_sort(&window->shares, compare_shares);
     out->size = 0;
+    if (!span_ns)
+        return NULL;
+    round_shares(window, span_ns);
     VECTOR_EACH(share, &window->shares)
-        if (share->time_ns > span_ns / 1000)
-            writer_format(out, "%s%s: %.1f%%", out->size ? ", " : "",
-                          model_string(model, share->name).data,
-                          (double)share->time_ns / (double)span_ns * 100);
+        if (share->thousandths)
+            writer_format(out, "%s%s: %d.%d%%", out->size ? ", " : "",
+                          model_string(model, share->name).data, share->thousandths / 10,
+                          share->thousandths % 10);
     return writer_status(out);
 }
 

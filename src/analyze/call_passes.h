@@ -43,6 +43,8 @@ struct call_share {
     string_id name;
     uint32_t order; /* of first appearance, which decides ties */
     int64_t time_ns;
+    int thousandths; /* of the span, once that has ended */
+    int64_t remainder;
 };
 
 struct reply_window {
