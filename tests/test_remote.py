@@ -43,7 +43,7 @@ def busy_recording(sshd, spawn):
         start_new_session=True,
     )
     pids = [int(word) for word in recorder.stdout.readline().split()]
-    wait_until(lambda: "heavy" in perfglass("report", "a.glass", status=None).stdout, "samples")
+    wait_until(lambda: "churn" in perfglass("report", "a.glass", status=None).stdout, "samples")
     return recorder, pids
 
 
@@ -51,7 +51,7 @@ def test_record_gives_the_true_profile_and_leaves_nothing_there(sshd):
     result = perfglass(
         "record", *sshd.hosts("alpha"), "-o", "a.glass", "--", workload("two_leaves"), 600
     )
-    assert "heavy" in result.stdout and "heavy" in Path("a.svg").read_text()
+    assert "churn" in result.stdout and "heavy" in Path("a.svg").read_text()
     stacks = folded("--split=host", "a.glass")
     assert share(stacks, "alpha", "heavy") == pytest.approx(0.75, abs=0.1)
     assert Path("a.glass").stat().st_mode & 0o777 == 0o600
@@ -122,7 +122,7 @@ def test_ctrl_c_stops_both_sides_cleanly(busy_recording):
     os.killpg(recorder.pid, signal.SIGINT)
     output, errors = recorder.communicate()
     assert recorder.returncode == 0, errors
-    assert "heavy" in output and perfglass_json("report", "a.glass")["quality"]["complete"]
+    assert "churn" in output and perfglass_json("report", "a.glass")["quality"]["complete"]
     assert not any(map(is_running, pids))
 
 
@@ -132,7 +132,7 @@ def test_a_dropped_link_stops_the_far_side_and_keeps_what_arrived(busy_recording
     os.kill(children(recorder.pid)[0] if victim == "ssh" else pids[0], signal.SIGKILL)
     output, errors = recorder.communicate()
     assert recorder.returncode == 1 and "alpha: " in errors and words in errors
-    assert "heavy" in output and not perfglass_json("report", "a.glass")["quality"]["complete"]
+    assert "churn" in output and not perfglass_json("report", "a.glass")["quality"]["complete"]
     wait_until(lambda: not any(map(is_running, pids)), "the far side to stop")
 
 
