@@ -36,7 +36,7 @@ foreach kind : ['library', 'program', 'bpf', 'proto', 'asset', 'unit', 'workload
   found += {kind: run_command(python, 'scripts/list_sources.py', kind, check: true).stdout().split()}
 endforeach
 
-includes = include_directories('src')
+includes = include_directories('src', 'include')
 embedded = files(found['asset'])
 embedded_names = []
 foreach path : found['asset']
@@ -89,6 +89,40 @@ if has_archives
       core_library.extract_all_objects(recursive: false)],
     dependencies: [archives, dependency('threads')],
     link_args: ['-static', '-Wl,--strip-all', '-lm'], install: true, install_dir: libexec)
+endif
+
+if not static
+  symbols = meson.project_source_root() / 'src/run/library/perfglass.map'
+  libperfglass = shared_library('perfglass', link_whole: core_library, dependencies: dependencies,
+    link_args: ['-Wl,--version-script=' + symbols], link_depends: symbols,
+    version: meson.project_version(), install: true)
+  products += libperfglass
+  install_headers('include/perfglass.h')
+  # Given by name, so that users need none of the libraries' own development files.
+  import('pkgconfig').generate(name: 'perfglass', libraries: ['-L${libdir}', '-lperfglass'],
+    description: 'Observe a program from a test, and read the numbers')
+  share = get_option('datadir')
+  install_subdir('docs', install_dir: share / 'doc/perfglass', strip_directory: true)
+  install_subdir('examples', install_dir: share / 'doc/perfglass')
+endif
+
+# The program writes its own manual pages and completions, so it must be able to run here.
+if not static and meson.can_run_host_binaries() and get_option('b_sanitize') == 'none'
+  texts = [
+    ['perfglass.1', ['man'], get_option('mandir') / 'man1'],
+    ['perfglass.bash', ['bash'], share / 'bash-completion/completions'],
+    ['_perfglass', ['zsh'], share / 'zsh' / get_option('zsh_folder')],
+  ]
+  foreach path : found['program']
+    if path.startswith('src/cli/cmd_')
+      name = path.substring(12, -2)
+      texts += [['perfglass-@0@.1'.format(name), ['man', name], get_option('mandir') / 'man1']]
+    endif
+  endforeach
+  foreach text : texts
+    custom_target(text[0], output: text[0], command: [perfglass, 'generate', text[1]],
+      capture: true, install: true, install_dir: text[2])
+  endforeach
 endif
 
 if get_option('tests')

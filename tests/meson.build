@@ -15,4 +15,4 @@ foreach path : found['workload']
     override_options: ['b_sanitize=none', 'optimization=2'], build_by_default: false)
 endforeach
 
-alias_target('test-programs', perfglass, test_programs)
+alias_target('test-programs', products, test_programs)

@@ -32,6 +32,8 @@ struct sched {
     bool has_input, has_switches;
     uint64_t switch_count; /* of this input */
     int64_t last_time_ns;
+    const char *phase;
+    bool is_outside_phase;
 };
 
 static struct error *find_thread(struct sched *sched, struct task_identity task,
@@ -63,6 +65,8 @@ static struct error *take_span(struct thread_states *states, const struct thread
 {
     struct sched *sched = CONTAINER_OF(states, struct sched, states);
     struct sched_thread *thread = NULL;
+    if (sched->is_outside_phase)
+        return NULL;
     TRY(find_thread(sched, span->thread->task, &thread));
     const struct event *cause = span->cause;
     if (cause && cause->type == EVENT_SWITCH) {
@@ -126,6 +130,22 @@ static struct error *conclude_input(struct sched *sched)
     return NULL;
 }
 
+static struct error *enter_phase(struct sched *sched, const struct event *mark)
+{
+    MAP_EACH(thread, &sched->states.threads)
+        if (thread->state == THREAD_RUNNING)
+            TRY(thread_states_cut(&sched->states, thread, mark->time_ns));
+    sched->is_outside_phase =
+        strcmp(model_string(sched->model, mark->phase.name).data, sched->phase) != 0;
+    return NULL;
+}
+
+void sched_keep_to_phase(struct sched *sched, const char *phase)
+{
+    sched->phase = phase;
+    sched->is_outside_phase = true;
+}
+
 static struct error *sched_consume(struct sink *sink, const struct event *events, size_t count)
 {
     struct sched *sched = CONTAINER_OF(sink, struct sched, sink);
@@ -136,6 +156,8 @@ static struct error *sched_consume(struct sink *sink, const struct event *events
         sched->input = event->input;
         sched->last_time_ns = event->time_ns;
         sched->switch_count += event->type == EVENT_SWITCH;
+        if (event->type == EVENT_PHASE && sched->phase)
+            TRY(enter_phase(sched, event));
         TRY(thread_states_apply(&sched->states, event));
     }
     return NULL;

@@ -12,6 +12,10 @@ MUST_CHECK struct error *sched_create(struct model *model, struct sched **sched)
 void sched_destroy(struct sched *sched);
 DEFINE_OWNED(struct sched, sched_destroy)
 
+/* Before any event: counts only run time within that marked phase, and the delays that end in it.
+ * Dropping the other events instead would invent delays. `phase` is borrowed. */
+void sched_keep_to_phase(struct sched *sched, const char *phase);
+
 /* Finishing it fails if no input holds scheduler events. */
 struct sink *sched_sink(struct sched *sched);
 

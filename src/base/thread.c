@@ -1,17 +1,37 @@
 #include "base/thread.h"
 
+#include "base/plain_locale.h"
+
 #include <signal.h>
+
+struct task {
+    const char *name;
+    void *(*run)(void *);
+    void *argument;
+};
+
+static void *thread_main(void *argument)
+{
+    struct task task = *(struct task *)argument;
+    free(argument);
+    pthread_setname_np(pthread_self(), task.name);
+    IN_PLAIN_LOCALE;
+    return task.run(task.argument);
+}
 
 struct error *thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
                            void *argument)
 {
+    struct task *task = malloc(sizeof *task);
+    TRY_ALLOC(task);
+    *task = (struct task){name, run, argument};
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int failure = pthread_create(thread, NULL, run, argument);
+    int failure = pthread_create(thread, NULL, thread_main, task);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    if (failure)
-        return error_system(failure, "cannot start the %s thread", name);
-    pthread_setname_np(*thread, name);
-    return NULL;
+    if (!failure)
+        return NULL;
+    free(task);
+    return error_system(failure, "cannot start the %s thread", name);
 }

@@ -6,13 +6,11 @@
 #include "collect/ruby/ruby.h"
 #include "collect/sampler.h"
 #include "render/units.h"
+#include "run/recipe.h"
 #include "run/report.h"
-#include "run/waits.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
-
-enum record_mode { MODE_CPU, MODE_WALL, MODE_OFF_CPU };
 
 enum { ROTATE_UNSET = -1 };
 
@@ -167,16 +165,12 @@ static struct error *results_write(struct record_results *results, const char *c
 static struct error *add_collectors(void *any_settings, struct session *session)
 {
     struct record_settings *settings = any_settings;
-    if (settings->mode != MODE_CPU) {
-        if (settings->events.count)
-            return error_usage("-e needs --mode cpu: the other modes measure time");
-        return session_add_wall(session, &settings->sampler, settings->mode == MODE_OFF_CPU);
-    }
-    struct collector *sampler = NULL;
-    settings->sampler.events = settings->events.items;
-    settings->sampler.event_count = settings->events.count;
-    TRY(sampler_create(&settings->sampler, &sampler));
-    return session_add(session, sampler);
+    if (settings->mode != MODE_CPU && settings->events.count)
+        return error_usage("-e needs --mode cpu: the other modes measure time");
+    struct recipe recipe = {.samples = true, .mode = settings->mode, .sampler = settings->sampler};
+    recipe.sampler.events = settings->events.items;
+    recipe.sampler.event_count = settings->events.count;
+    return recipe_equip(&recipe, session);
 }
 
 static struct error *record_run(void *any_settings, struct invocation *invocation)

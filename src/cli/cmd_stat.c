@@ -97,9 +97,11 @@ static struct error *count_live(const struct stat_settings *settings, struct inv
     OWNED(session_destroy) struct session *session = NULL;
     struct collector *counters = NULL;
     TRY(session_create(&session));
-    TRY(counters_create(&options, &counters));
-    TRY(session_add(session, counters));
-    TRY(checkup_warn(CONCERNS_STAT, settings->strict));
+    if (!collect_is_remote(&settings->collect)) {
+        TRY(counters_create(&options, &counters));
+        TRY(session_add(session, counters));
+        TRY(checkup_warn(CONCERNS_STAT, settings->strict));
+    }
     return collect_run(session, &settings->collect, invocation, NULL, &run->inputs.model,
                        stat_report_sink(run->report));
 }

@@ -43,6 +43,9 @@ struct collector_ops {
     void (*drain)(struct collector *collector);
     /* Optional. On the drain thread, sees each perf record without a stack as it is queued. */
     void (*preview)(struct collector *collector, const struct raw_record *record);
+    /* Optional. A phase begins: queue what has added up so far. Runs on any thread, but never
+     * beside start, drain or stop. */
+    void (*cut)(struct collector *collector);
     void (*stop)(struct collector *collector);
     struct error *(*decode)(struct collector *collector, const struct raw_record *record);
     /* Optional. Every record up to `time_ns` has been decoded. */

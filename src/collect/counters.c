@@ -217,6 +217,14 @@ static void drain(struct collector *collector)
     begin_round(counters);
 }
 
+static void cut(struct collector *collector)
+{
+    if (!counters_of(collector)->is_running)
+        return;
+    read_all(counters_of(collector));
+    drain(collector);
+}
+
 static void stop(struct collector *collector)
 {
     struct counters *counters = counters_of(collector);
@@ -305,6 +313,7 @@ struct error *counters_create(const struct counter_options *options, struct coll
     static const struct collector_ops ops = {.prepare = prepare,
                                              .start = start,
                                              .drain = drain,
+                                             .cut = cut,
                                              .stop = stop,
                                              .decode = decode,
                                              .destroy = destroy};

@@ -142,7 +142,7 @@ static long walk_ancestors(__u32 step, struct ancestor_walk *walk)
     struct task_struct *task = walk->task;
     __u32 pid = 0, tid = 0;
     task_ids_in(task, settings.pid_namespace, &pid, &tid);
-    if (!pid || pid == settings.own_pid)
+    if (!pid || (pid == settings.own_pid && !settings.observes_host))
         return 1;
     walk->found = bpf_map_lookup_elem(&roots, &pid);
     walk->task = BPF_CORE_READ(task, real_parent);

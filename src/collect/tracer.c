@@ -106,6 +106,7 @@ static struct error *describe_target(struct tracer *tracer)
                                                       : SCOPE_PROCESSES;
     settings->held_until_exec = target->starts_at_exec;
     settings->own_pid = (uint32_t)getpid();
+    settings->observes_host = int_list_has(&target->pids, getpid());
     settings->ring_bytes = choose_ring_bytes(settings, target->cpus.count);
     if (target->kind == TARGET_CGROUP)
         TRY(identify_cgroup(target, &settings->cgroup_id));

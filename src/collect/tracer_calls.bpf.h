@@ -106,13 +106,27 @@ int BPF_PROG(call_left, struct pt_regs *registers, long result)
     return 0;
 }
 
+/* For the current thread. Within a host program, ours are known by base/thread.h's prefix. */
+static __always_inline bool is_own_thread(const struct traced_thread *thread)
+{
+    if (thread->pid != settings.own_pid || !settings.observes_host)
+        return thread->pid == settings.own_pid;
+    static const char prefix[] = "perfglass-";
+    char name[16];
+    bpf_get_current_comm(name, sizeof name);
+    for (unsigned i = 0; i < sizeof prefix - 1; i++)
+        if (name[i] != prefix[i])
+            return false;
+    return true;
+}
+
 SEC("tp_btf/sys_enter")
 int BPF_PROG(call_entered, struct pt_regs *registers, long raw_number)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     struct traced_thread *thread = thread_of_current(task);
     /* Our own calls are left out: writing about one would cause the next. */
-    if (!thread || !state.observing || thread->pid == settings.own_pid)
+    if (!thread || !state.observing || is_own_thread(thread))
         return 0;
     __u32 number = IN_32_BIT_CALL(task) ? raw_number | CALL_OF_32_BITS : raw_number;
     __u8 traits = call_traits(number);

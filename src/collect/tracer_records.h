@@ -36,6 +36,7 @@ struct tracer_settings {
     uint32_t stack_bytes, ring_bytes;
     uint8_t scope, calls, switches;
     uint8_t call_stacks, switch_stacks, all_requests, held_until_exec;
+    uint8_t observes_host; /* the target is the program that hosts the library */
     uint8_t call_traits[CALL_OTHER + 1];
 };
 

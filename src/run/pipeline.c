@@ -42,6 +42,7 @@ struct error *pipeline_init(struct pipeline *pipeline)
         .wake_fd = eventfd(0, EFD_CLOEXEC),
         .ended_fd = eventfd(0, EFD_CLOEXEC),
         .own = {.collection = &pipeline->collection},
+        .drain_lock = PTHREAD_MUTEX_INITIALIZER,
         .marks_lock = PTHREAD_MUTEX_INITIALIZER,
     };
     if (pipeline->collection.epoll_fd < 0 || pipeline->wake_fd < 0 || pipeline->ended_fd < 0)
@@ -173,6 +174,7 @@ static void *drain_run(void *argument)
     /* Where allowed: among thousands of runnable threads, a fair turn comes after the rings have
      * overflowed. This thread only copies, so it takes little. */
     setpriority(PRIO_PROCESS, (id_t)gettid(), PRIO_MIN);
+    pthread_mutex_lock(&pipeline->drain_lock);
     while (!pipeline->stop_wanted && !pipeline->failed) {
         int64_t now_ns = clock_now_ns();
         if (now_ns >= next_deadline_ns(pipeline)) {
@@ -184,7 +186,9 @@ static void *drain_run(void *argument)
         drain_collectors(pipeline);
         record_queue_publish(&pipeline->queue,
                              all_are_prompt(pipeline) ? clock_now_ns() : now_ns - RECORD_LAG_NS);
+        pthread_mutex_unlock(&pipeline->drain_lock);
         wait_for_records(pipeline);
+        pthread_mutex_lock(&pipeline->drain_lock);
     }
     pipeline->collection.end_ns = clock_now_ns();
     if (!pipeline->started)
@@ -194,6 +198,7 @@ static void *drain_run(void *argument)
     record_queue_unbound(&pipeline->queue);
     drain_collectors(pipeline);
     record_queue_publish(&pipeline->queue, INT64_MAX);
+    pthread_mutex_unlock(&pipeline->drain_lock);
     eventfd_write(pipeline->ended_fd, 1);
     return NULL;
 }
@@ -202,9 +207,14 @@ struct error *pipeline_mark_phase(struct pipeline *pipeline, const char *name)
 {
     OWNED(free) char *copy = strdup(name);
     TRY_ALLOC(copy);
+    pthread_mutex_lock(&pipeline->drain_lock);
+    VECTOR_EACH(collector, &pipeline->collectors)
+        if ((*collector)->ops->cut)
+            (*collector)->ops->cut(*collector);
     pthread_mutex_lock(&pipeline->marks_lock);
     struct error *error = vector_push(&pipeline->marks, (struct phase_mark){clock_now_ns(), copy});
     pthread_mutex_unlock(&pipeline->marks_lock);
+    pthread_mutex_unlock(&pipeline->drain_lock);
     if (!error)
         copy = NULL;
     return error;

@@ -29,6 +29,7 @@ struct pipeline {
     atomic_bool started, stop_wanted, failed;
     _Atomic int64_t start_ns; /* planned, until `started` */
     atomic_uint_fast64_t events, lost;
+    pthread_mutex_t drain_lock; /* the drain thread holds it except while it waits */
     pthread_mutex_t marks_lock;
     VECTOR(struct phase_mark) marks;
 };

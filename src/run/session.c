@@ -172,7 +172,8 @@ struct error *session_retire(struct session *session)
 {
     struct error *error = pipeline_stop(&session->pipeline);
     pipeline_deinit(&session->pipeline);
-    session->watched.items[WATCH_PIPELINE].fd = -1;
+    if (session->watched.count)
+        session->watched.items[WATCH_PIPELINE].fd = -1;
     return error_first(error, pipeline_init(&session->pipeline));
 }
 

@@ -1,0 +1,40 @@
+/* All the numbers of one input, or of one of its phases, from one pass over it: functions,
+ * counters, scheduling and calls. A part for which the input has no events stays empty. */
+#pragma once
+
+#include "analyze/call_pipeline.h"
+#include "analyze/call_summary.h"
+#include "analyze/counts.h"
+#include "analyze/filter.h"
+#include "analyze/profile.h"
+#include "analyze/sched.h"
+#include "formats/input.h"
+
+/* Zeroed is empty. It points into itself, so it cannot be moved. */
+struct digest {
+    struct model model;
+    struct profile profile;
+    const struct count_sheet *counts; /* NULL without counters */
+    struct table tasks;               /* as sched_table() gives them */
+    struct call_summary calls;
+    struct table call_rows;
+
+    struct sink all, in_phase;
+    const char *phase;
+    struct filter *filter;
+    struct counts *counting;
+    struct sched *sched;
+    struct call_pipeline call_pipeline;
+    struct sink *call_sink;
+    bool has_input, has_switches;
+};
+
+/* `phase` may be NULL. An input that was cut off is no error, and shows in the quality. */
+MUST_CHECK struct error *digest_read(struct digest *digest, struct input *input, const char *phase);
+void digest_deinit(struct digest *digest);
+
+/* Both list `top` functions, threads and calls; 0 is all. */
+MUST_CHECK struct error *digest_write_text(struct digest *digest, size_t top, struct writer *out);
+/* The members "profiles", "counters", "metrics", "tasks", "calls" and "quality", as the commands
+ * write them, without braces around them. */
+MUST_CHECK struct error *digest_write_json(struct digest *digest, size_t top, struct writer *out);
