@@ -1,7 +1,9 @@
 """`sched`, on events whose answer is known, and against the kernel's own account."""
 
 import csv
+import gzip
 import re
+from pathlib import Path
 
 import pytest
 
@@ -129,7 +131,47 @@ def test_live_figures_match_the_kernels_own_and_the_capture():
     assert cut["comm"] == "a-rival-with-a-" and cut["rival_comm"]
 
 
-def perf_latencies(recording):
-    report = run(tool("perf"), "sched", "latency", "-p", "-f", "-i", recording).stdout
+def unpack(name):
+    Path("perf.data").write_bytes(gzip.decompress((FIXTURES / "sched" / name).read_bytes()))
+    return {task["tid"]: task for task in perfglass_json("sched", "perf.data")["tasks"]}
+
+
+def perf_latencies():
+    """By tid: the run time, the switches, and the average and maximum delay, in milliseconds."""
+    report = run(tool("perf"), "sched", "latency", "-p", "-f", "-i", "perf.data").stdout
     row = r":(\d+) +\| +([\d.]+) ms \| +(\d+) \| avg: *([\d.]+) ms \| max: *([\d.]+) ms"
     return {int(tid): [float(n) for n in rest] for tid, *rest in re.findall(row, report)}
+
+
+def perf_text():
+    return run(tool("perf"), "script", "-f", "--ns", "-i", "perf.data").stdout
+
+
+def test_agreement_with_perf_sched_latency():
+    ours, theirs = unpack("wakeup.data.gz"), perf_latencies()
+    # perf 6.1 takes a thread that is preempted within the kernel (R+) for asleep.
+    unequal = {int(tid) for tid in re.findall(r"prev_pid=(\d+) \S+ prev_state=R\+", perf_text())}
+    assert len(theirs.keys() - unequal) >= 8
+    for tid, (runtime, switches, average, worst) in theirs.items():
+        task = ours[tid]
+        if runtime > 30:
+            assert task["runtime_ns"] / MS == pytest.approx(runtime, rel=0.01)
+        if tid in unequal:
+            assert task["switches"] >= switches and task["max_delay_ns"] / MS > worst - 0.001
+        else:
+            # Where the wake-up came before the recording, perf counts a delay of 0.
+            spread_ns = task["total_delay_ns"] / task["switches"]
+            figures = [task["switches"], spread_ns / MS, task["max_delay_ns"] / MS]
+            assert figures == pytest.approx([switches, average, worst], abs=0.001)
+
+
+def test_the_data_of_perf_sched_record_and_its_text():
+    ours, theirs = unpack("record.data.gz"), perf_latencies()
+    rivals = [task for task in ours.values() if task["comm"] in ("runner", "a-rival-with-a-")]
+    assert [task["max_delay_ns"] // US for task in rivals] == [27042, 17946]
+    for task in rivals:
+        runtime, _, _, worst = theirs[task["tid"]]
+        assert task["max_delay_ns"] / MS == pytest.approx(worst, abs=0.001)
+        assert task["runtime_ns"] / MS == pytest.approx(runtime, rel=0.01)
+    from_text = perfglass_json("sched", "-", input=perf_text())["tasks"]
+    assert from_text == [{**task, "pid": None} for task in ours.values()]

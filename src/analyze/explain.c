@@ -147,20 +147,23 @@ static struct error *note_gaps(struct explain *explain)
 {
     struct quality *quality = &explain->model->quality;
     const struct call_timelines *timelines = &explain->timelines;
-    if (model_property(explain->model, explain->input, PROPERTY_SWITCHES))
-        return NULL;
-    if (!timelines->switch_count)
+    bool is_ours = model_property(explain->model, explain->input, PROPERTY_SWITCHES);
+    if (!is_ours && !timelines->switch_count)
         TRY(quality_note(quality, "the input has no sched:sched_switch events, so nothing is known "
                                   "of the time within calls"));
-    else if (timelines->states.contradictions)
-        TRY(quality_note(quality, "the input does not show every return to a CPU, so some time is "
-                                  "unknown; give perf record -a or --switch-events"));
-    if (timelines->waits_without_wakeup)
+    if (timelines->calls_without_return)
         TRY(quality_note(quality,
-                         "%" PRIu64 " waits have no sched:sched_waking event, so their time "
-                         "includes the wait for a CPU; perf record sees all only with -a",
-                         timelines->waits_without_wakeup));
-    if (!explain->has_requests)
+                         "in %" PRIu64 " of the slow calls a return to a CPU is missing, so some "
+                         "time is unknown%s",
+                         timelines->calls_without_return,
+                         is_ours ? "" : "; give perf record -a or --switch-events"));
+    if (timelines->calls_without_wakeup)
+        TRY(quality_note(quality,
+                         "in %" PRIu64 " of the slow calls a wake-up is missing, so blocked time "
+                         "includes the wait for a CPU%s",
+                         timelines->calls_without_wakeup,
+                         is_ours ? "" : "; give perf record -a -e sched:sched_waking"));
+    if (!is_ours && !explain->has_requests)
         TRY(quality_note(quality, "the input has no block requests (block:block_rq_issue and "
                                   "block:block_rq_complete)"));
     return NULL;

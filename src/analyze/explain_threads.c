@@ -56,6 +56,7 @@ static struct error *take_span(struct thread_states *states, const struct thread
         return NULL;
     if (span->crosses_loss || span->state == SPAN_UNKNOWN) {
         time_add(&call->parts.unknown_ns, length_ns);
+        call->lacks_return |= !span->crosses_loss;
     } else if (span->state == THREAD_RUNNABLE) {
         time_add(&call->parts.runnable_ns, length_ns);
         if (length_ns > call->longest_delay_ns) {
@@ -64,7 +65,7 @@ static struct error *take_span(struct thread_states *states, const struct thread
         }
     } else {
         time_add(&call->parts.blocked_ns, length_ns);
-        timelines->waits_without_wakeup += span->cause && span->cause->type != EVENT_WAKEUP;
+        call->lacks_wakeup |= span->cause && span->cause->type != EVENT_WAKEUP;
         add_wait(call, (struct call_wait){.blocked_ns = length_ns,
                                           .count = 1,
                                           .stack = thread->stack,
@@ -125,7 +126,7 @@ static int64_t off_cpu_ns(struct call_parts parts)
 
 /* Time that no span claims was spent running, unless switches were lost. Spans that claim more
  * than there is come from events out of order. */
-static void describe_call(const struct call_timelines *timelines, const struct open_call *call,
+static void describe_call(struct call_timelines *timelines, const struct open_call *call,
                           struct slow_call *slow)
 {
     int64_t duration_ns = slow->event.call.duration_ns;
@@ -134,6 +135,8 @@ static void describe_call(const struct call_timelines *timelines, const struct o
         return;
     }
     if (call) {
+        timelines->calls_without_wakeup += call->lacks_wakeup;
+        timelines->calls_without_return += call->lacks_return;
         slow->parts = call->parts;
         slow->has_rival = call->has_rival;
         slow->rival = call->rival;

@@ -7,7 +7,7 @@
 /* What a thread has spent off the CPU in the call that began at `start_ns`. */
 struct open_call {
     int64_t start_ns;
-    bool is_open;
+    bool is_open, lacks_wakeup, lacks_return;
     struct call_parts parts;
     struct call_wait waits[CALL_WAITS];
     size_t wait_count;
@@ -19,7 +19,8 @@ struct open_call {
 struct call_timelines {
     struct thread_states states;
     MAP(struct open_call) calls; /* by tid */
-    uint64_t switch_count, waits_without_wakeup;
+    uint64_t switch_count;
+    uint64_t calls_without_wakeup, calls_without_return; /* of the slow ones */
 };
 
 void call_timelines_init(struct call_timelines *timelines);

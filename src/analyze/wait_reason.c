@@ -90,7 +90,7 @@ static const struct wait_reason *find_reason(struct slice name, bool is_call)
 static bool is_plumbing(struct slice name)
 {
     return list_matches("schedule perf_trace_ traceiter bpf_ context_switch task_switch switch_to "
-                        "trace_sched_",
+                        "trace_sched_ wait_for_common wait_for_completion",
                         name, false);
 }
 

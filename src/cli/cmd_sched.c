@@ -127,7 +127,9 @@ const struct command sched_command = {
             {0},
         },
     .collects = true,
-    .defaults = &(const struct sched_settings){.top = TOP_UNSET, .format = FORMAT_UNSET},
+    .defaults = &(const struct sched_settings){.read = {.no_samples = true},
+                                               .top = TOP_UNSET,
+                                               .format = FORMAT_UNSET},
     .settings_size = sizeof(struct sched_settings),
     .run = sched_run,
 };

@@ -37,6 +37,7 @@ static __always_inline __u16 edges_up_to(__u64 duration_ns)
     __u64 count = 0;
 #pragma unroll
     for (__u64 step = TRACER_EDGES / 2; step; step /= 2) {
+        barrier_var(count); /* keeps the mask below, by which Linux 6.1 knows the bounds */
         __u64 is_past = settings.edges_ns[(count + step - 1) % TRACER_EDGES] - duration_ns - 1;
         barrier_var(is_past); /* arithmetic, since each branch would double the verifier's work */
         count += (is_past >> 63) * step;

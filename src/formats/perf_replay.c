@@ -298,7 +298,7 @@ static struct error *replay_sample(struct perf_replay *replay, const struct perf
                             "--mode off-cpu`");
     }
     bool is_typed = use->tracepoint.kind && !replay->request->options->samples_only;
-    bool is_sampled = !is_typed || has_chains(attr);
+    bool is_sampled = is_typed ? has_chains(attr) : !replay->request->options->no_samples;
     uint64_t cookie = 0;
     bool is_deferred = sample_is_deferred(sample, &cookie);
     struct event event;
@@ -311,7 +311,7 @@ static struct error *replay_sample(struct perf_replay *replay, const struct perf
     if (is_typed)
         TRY(emit_typed(replay, &use->tracepoint, sample->raw, &event));
     replay->samples++;
-    if (is_deferred)
+    if (is_deferred && is_sampled)
         return deferred_hold(&replay->deferred, sample->tid, cookie, source->index, record);
     return is_sampled ? emit_samples(replay, source, sample, &event) : NULL;
 }

@@ -11,6 +11,7 @@ struct read_options {
     const char *kallsyms; /* the kernel symbols of the machine that wrote it */
     struct progress *progress;
     bool samples_only; /* the sink wants no other events: every tracepoint then gives samples */
+    bool no_samples;   /* the sink wants none, so a reader may spare itself their stacks */
 };
 
 struct read_request {

@@ -1,0 +1,63 @@
+"""What the benchmarks of the BPF tracer share."""
+
+import json
+import os
+import signal
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bench.measure import PERFGLASS, Unavailable, show
+
+
+def need_root() -> None:
+    if os.geteuid() != 0:
+        raise Unavailable("tracing needs root")
+
+
+def output_of(*command: object) -> str:
+    words = [str(word) for word in command]
+    return subprocess.run(words, check=True, capture_output=True, text=True).stdout
+
+
+def lost_events(capture: Path) -> int:
+    report = json.loads(output_of(PERFGLASS, "trace", "--summary", "--format=json", capture))
+    return int(report["quality"]["lost"])
+
+
+@contextmanager
+def attached(*arguments: object) -> Iterator[None]:
+    """Keeps perfglass running, from when its start-up is over."""
+    command = [str(word) for word in (PERFGLASS, *arguments)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        try:
+            time.sleep(0.7)
+            yield
+        finally:
+            process.send_signal(signal.SIGINT)
+            errors = process.communicate()[1].decode()
+        if process.returncode:
+            raise RuntimeError(f"{command} failed:\n{errors}")
+
+
+def show_cost(
+    what: str,
+    rate: Callable[[], float],
+    arguments: list[object],
+    rounds: int,
+    at_most: float | None = None,
+) -> None:
+    """Shows how much of a server's rate perfglass takes. Runs with and without it alternate, and
+    each is compared with its two neighbours, since the machine's speed drifts."""
+    plain, costs = [rate()], []
+    for _ in range(rounds):
+        with attached(*arguments):
+            observed = rate()
+        plain.append(rate())
+        costs.append(100 * (1 - observed / statistics.mean(plain[-2:])))
+    detail = f"{min(costs):.1f} to {max(costs):.1f} in {rounds} rounds; "
+    detail += f"{statistics.median(plain):,.0f} a second without"
+    show(what, statistics.median(costs), "%", at_most=at_most, detail=detail)
