@@ -2,14 +2,17 @@
 
 #include "analyze/call_pipeline.h"
 #include "analyze/call_summary.h"
+#include "analyze/machine_counts.h"
 #include "analyze/noise.h"
 
 #include <math.h>
+#include <stdio.h>
 
 struct run_measures {
     struct call_pipeline pipeline;
     struct call_summary calls;
     struct sink *entry;
+    struct machine_counts counts;
 };
 
 /* One number, over all runs. */
@@ -53,7 +56,10 @@ struct error *measures_consume(struct measures *measures, enum side side, uint32
         own->entry =
             call_pipeline_init(&own->pipeline, &(struct call_options)CALL_OPTIONS_ALL,
                                measures->model, call_summary_init(&own->calls, measures->model));
+        own->counts.model = measures->model;
     }
+    for (size_t i = 0; i < count; i++)
+        TRY(machine_counts_add(&own->counts, &events[i]));
     return sink_consume(own->entry, events, count);
 }
 
@@ -62,7 +68,8 @@ struct error *measures_finish(struct measures *measures)
     for (enum side side = 0; side < SIDES; side++)
         VECTOR_EACH(run, &measures->runs[side])
             if (*run)
-                TRY(sink_finish((*run)->entry));
+                TRY(error_first(sink_finish((*run)->entry),
+                                machine_counts_finish(&(*run)->counts)));
     return NULL;
 }
 
@@ -74,6 +81,7 @@ void measures_deinit(struct measures *measures)
                 continue;
             call_pipeline_deinit(&(*run)->pipeline);
             call_summary_deinit(&(*run)->calls);
+            machine_counts_deinit(&(*run)->counts);
             free(*run);
         }
         vector_deinit(&measures->runs[side]);
@@ -144,6 +152,45 @@ static struct error *add_call(struct measure_set *set, enum side side,
     return NULL;
 }
 
+/* Counts are exact, so they have no sampling error to go by. `host` tells machines apart. */
+static struct error *add_count(struct measure_set *set, enum side side, const char *host,
+                               struct metric_value value)
+{
+    if (isnan(value.value))
+        return NULL;
+    char name[256];
+    snprintf(name, sizeof name, "%s%s%s", value.name, host ? " on " : "", host ?: "");
+    enum cell_kind kind = !strcmp(value.unit, "share") ? CELL_SHARE
+                          : !strcmp(value.unit, "ns")  ? CELL_NANOSECONDS
+                                                       : CELL_REAL;
+    return measure_set_add(set, side, (struct reading){SLICE(""), name, kind, value.value});
+}
+
+static struct error *add_counts(struct measure_set *set, enum side side,
+                                const struct machine_counts *counts, double work)
+{
+    VECTOR_EACH(machine, &counts->machines) {
+        const struct count_sheet *total = counts_total(*machine);
+        if (!total)
+            continue;
+        const struct count_place *whole = total->places.items;
+        const char *host = counts->machines.count > 1 ? total->host : NULL;
+        VECTOR_EACH(metric, &whole->metrics)
+            TRY(add_count(set, side, host, *metric));
+        VECTOR_EACH(counter, &whole->counters) {
+            /* An event that is counted in several groups is one quantity. */
+            const struct count_value *first = whole->counters.items;
+            while (strcmp(first->event, counter->event) != 0)
+                first++;
+            if (first == counter)
+                TRY(add_count(
+                    set, side, host,
+                    (struct metric_value){counter->event, counter->unit, counter->value / work}));
+        }
+    }
+    return NULL;
+}
+
 static void measure_judge(struct measure *measure, const uint32_t all_runs[SIDES], double threshold)
 {
     const uint32_t *runs = measure->absent_is_zero ? all_runs : measure->runs;
@@ -189,6 +236,7 @@ struct error *measures_compare(struct measures *measures, const double work[SIDE
                                struct comparison *comparison)
 {
     SCOPED(measure_set_deinit) struct measure_set calls = {measures->model};
+    SCOPED(measure_set_deinit) struct measure_set counters = {measures->model};
     for (enum side side = 0; side < SIDES; side++) {
         for (size_t i = 0; i < MIN(measures->runs[side].count, comparison->runs[side]); i++) {
             const struct run_measures *run = measures->runs[side].items[i];
@@ -196,11 +244,20 @@ struct error *measures_compare(struct measures *measures, const double work[SIDE
                 continue;
             VECTOR_EACH(call, &run->calls.calls)
                 TRY(add_call(&calls, side, call, work[side]));
+            TRY(add_counts(&counters, side, &run->counts, work[side]));
         }
     }
     double threshold = noise_threshold(calls.measures.count);
     VECTOR_EACH(measure, &calls.measures)
         measure_judge(measure, comparison->runs, threshold);
     rank_calls(&calls);
+    VECTOR_EACH(measure, &counters.measures) {
+        const struct change *change = &measure->result.change;
+        measure_judge(measure, comparison->runs, NAN);
+        if (change->significant)
+            measure->rank =
+                fabs(change_difference(change)) / fmax(fabs(change->before), fabs(change->after));
+    }
+    TRY(measure_set_list(&counters, &comparison->counters));
     return measure_set_list(&calls, &comparison->calls);
 }

@@ -3,8 +3,13 @@
 #include "cli/checkup.h"
 #include "cli/collect.h"
 #include "cli/files.h"
+#include "cli/page.h"
 #include "collect/counters.h"
+#include "render/page.h"
 #include "run/stat.h"
+
+#define ALL_FORMATS STAT_FORMATS "|html"
+enum { AS_HTML = STAT_SVG + 1 };
 
 enum { INTERVAL_UNSET = -1, SVG_INTERVAL_NS = 100 * NS_PER_MS };
 
@@ -37,12 +42,13 @@ static const struct option_spec counting_options[] = {
 static const struct option_spec output_options[] = {
     {"output", 'o', OPTION_PATH, FIELD(output), "FILE",
      "Write here. Without --format, the extension picks the format."},
-    {"format", 0, OPTION_CHOICE, FIELD(format), STAT_FORMATS,
-     "What to write (default: text). svg draws each metric over time."},
+    {"format", 0, OPTION_CHOICE, FIELD(format), ALL_FORMATS,
+     "What to write (default: text). svg and html draw each metric over time."},
     {0},
 };
 
 struct stat_run {
+    const struct stat_settings *settings;
     struct inputs inputs;
     struct metric_model metrics;
     int_list cpus;
@@ -81,9 +87,10 @@ static struct error *choose_options(const struct stat_settings *settings, struct
     return NULL;
 }
 
-static struct error *count_live(const struct stat_settings *settings, struct invocation *invocation,
-                                struct stat_run *run)
+static struct error *add_collectors(struct session *session, const void *any_run)
 {
+    const struct stat_run *run = any_run;
+    const struct stat_settings *settings = run->settings;
     struct counter_options options = {
         .events = settings->events.items,
         .event_count = settings->events.count,
@@ -92,16 +99,21 @@ static struct error *count_live(const struct stat_settings *settings, struct inv
         .per_cpu = run->options.split != SPLIT_NOTHING,
         .cpus = run->options.cpus,
     };
-    if (!options.interval_ns && settings->format == STAT_SVG)
+    if (!options.interval_ns && (settings->format == STAT_SVG || settings->format == AS_HTML))
         options.interval_ns = SVG_INTERVAL_NS;
-    OWNED(session_destroy) struct session *session = NULL;
     struct collector *counters = NULL;
+    TRY(counters_create(&options, &counters));
+    TRY(session_add(session, counters));
+    return checkup_warn(CONCERNS_STAT, settings->strict);
+}
+
+static struct error *count_live(const struct stat_settings *settings, struct invocation *invocation,
+                                struct stat_run *run)
+{
+    OWNED(session_destroy) struct session *session = NULL;
     TRY(session_create(&session));
-    if (!collect_is_remote(&settings->collect)) {
-        TRY(counters_create(&options, &counters));
-        TRY(session_add(session, counters));
-        TRY(checkup_warn(CONCERNS_STAT, settings->strict));
-    }
+    if (!collect_is_remote(&settings->collect))
+        TRY(add_collectors(session, run));
     return collect_run(session, &settings->collect, invocation, NULL, &run->inputs.model,
                        stat_report_sink(run->report));
 }
@@ -113,11 +125,19 @@ static struct error *stat_run(void *any_settings, struct invocation *invocation)
     TRY(collect_is_wanted(&settings->collect, invocation, &is_live));
     if (!is_live && settings->events.count)
         return error_usage("-e needs a target to count: -- COMMAND, -p PID, --cgroup or -a");
-    settings->format = output_format(settings->format, settings->output, STAT_FORMATS, NULL);
+    settings->format = output_format(settings->format, settings->output, ALL_FORMATS, NULL);
 
-    SCOPED(run_deinit) struct stat_run run = {0};
+    SCOPED(run_deinit) struct stat_run run = {settings};
     TRY(choose_options(settings, &run));
     run.options.interval_ns = is_live ? 0 : settings->interval_ns;
+    if (settings->format == AS_HTML)
+        return page_run(&(struct page_request){{VIEW_COUNTERS, .counts = &run.options},
+                                               settings->output,
+                                               &settings->collect,
+                                               &(struct read_options){0},
+                                               add_collectors,
+                                               &run},
+                        invocation);
     TRY(output_open(&run.output, settings->output));
     TRY(stat_report_create(settings->format, &run.options, &run.inputs.model, &run.output.writer,
                            &run.report));

@@ -249,7 +249,7 @@ static void add_stack_findings(struct page *page, const struct comparison_report
 {
     const struct comparison *comparison = report->comparison;
     if (!comparison->causes.count)
-        page_add_finding(page, (struct finding){0}, "No function changed by more than noise.");
+        page_add_finding(page, (struct page_finding){0}, "No function changed by more than noise.");
     for (size_t i = 0; i < MIN(count_findings(comparison), 3); i++) {
         const struct change *cause = &comparison->causes.items[i];
         text->size = 0;
@@ -258,12 +258,13 @@ static void add_stack_findings(struct page *page, const struct comparison_report
         if (!i)
             describe_callers(text, report, cause);
         page_add_finding(
-            page, (struct finding){model_string(report->model, cause->name).data, VIEW_FLAME, true},
+            page,
+            (struct page_finding){model_string(report->model, cause->name).data, VIEW_FLAME, true},
             "%s", writer_contents(text).data);
     }
     text->size = 0;
     describe_total(text, report);
-    page_add_finding(page, (struct finding){0}, "In all, %s.", writer_contents(text).data);
+    page_add_finding(page, (struct page_finding){0}, "In all, %s.", writer_contents(text).data);
 }
 
 /* The lists have their significant changes first. */
@@ -276,16 +277,17 @@ static void add_measure_finding(struct page *page, const measure_list *measures,
     const char *name = model_string(page->model, change->name).data;
     const char *call = first->subject ? model_string(page->model, first->subject).data : NULL;
     if (!change->significant)
-        page_add_finding(page, (struct finding){view, view}, "show no change beyond noise%s.",
+        page_add_finding(page, (struct page_finding){view, view}, "show no change beyond noise%s.",
                          isnan(change->margin) ? ", which only repeated runs can measure" : "");
     else if (first->kind == CELL_NANOSECONDS)
-        page_add_finding(page, (struct finding){call ?: name, view, true}, "%s went from %s to %s.",
-                         call ? name : "", format_duration(llround(change->before)).text,
+        page_add_finding(page, (struct page_finding){call ?: name, view, true},
+                         "%s went from %s to %s.", call ? name : "",
+                         format_duration(llround(change->before)).text,
                          format_duration(llround(change->after)).text);
     else
-        page_add_finding(page, (struct finding){call ?: name, view, true}, "%s went from %s to %s.",
-                         call ? name : "", format_real(change->before).text,
-                         format_real(change->after).text);
+        page_add_finding(page, (struct page_finding){call ?: name, view, true},
+                         "%s went from %s to %s.", call ? name : "",
+                         format_real(change->before).text, format_real(change->after).text);
 }
 
 struct error *render_comparison_html(struct writer *out, const struct comparison_report *report)

@@ -18,6 +18,11 @@ static const struct {
     [COUNTER_NOT_PERMITTED] = {"not_permitted", "not permitted"},
 };
 
+const char *counter_status_key(enum counter_status status)
+{
+    return statuses[status].key;
+}
+
 static bool is_time(const struct count_value *counter)
 {
     return !strcmp(counter->unit, "ns");

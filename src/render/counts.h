@@ -16,6 +16,9 @@ void render_counts_csv(struct writer *out, const struct count_sheet *sheet, bool
 /* The members "elapsed_ns", "counters", "metrics" and so on, without braces around them. */
 void render_counts_json(struct writer *out, const struct count_sheet *sheet);
 
+/* "counted", "not_supported": the word that JSON uses. */
+const char *counter_status_key(enum counter_status status);
+
 /* A metric as people read it: "12.30%", "3.10 GHz". */
 struct metric_text {
     char text[80];

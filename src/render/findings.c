@@ -11,9 +11,9 @@ static uint64_t running_weight(struct amount amount)
     return amount.weight - amount.runnable - amount.blocked;
 }
 
-static struct finding finding_in_flame(const struct page *page, string_id name)
+static struct page_finding finding_in_flame(const struct page *page, string_id name)
 {
-    return (struct finding){model_string(page->model, name).data, VIEW_FLAME, true};
+    return (struct page_finding){model_string(page->model, name).data, VIEW_FLAME, true};
 }
 
 static double percent_of(uint64_t part, uint64_t whole)
@@ -131,7 +131,7 @@ static struct error *add_waits(struct page *page, const struct divided_profile *
                          format_weight(page->model, tree->unit, (int64_t)use.weight).text,
                          percent_of(use.weight, working));
     if ((double)total.runnable > SMALLEST_SHARE * (double)working)
-        page_add_finding(page, (struct finding){0},
+        page_add_finding(page, (struct page_finding){0},
                          "Working threads waited %s for a CPU, %.1f%% of their time.",
                          format_weight(page->model, tree->unit, (int64_t)total.runnable).text,
                          percent_of(total.runnable, working));
@@ -156,7 +156,7 @@ void page_add_call_findings(struct page *page, const struct table *summary, cons
     if (!table_row_count(summary))
         return;
     page_add_finding(
-        page, (struct finding){table_cell(summary, 0, "name").text.data, VIEW_CALLS},
+        page, (struct page_finding){table_cell(summary, 0, "name").text.data, VIEW_CALLS},
         "took the most time of %s: %s in all, count %s, median %s, 99th percentile %s.", which,
         duration_named(summary, 0, "total_ns").text,
         format_count(table_cell(summary, 0, "count").integer).text,
@@ -170,14 +170,15 @@ void page_add_explanation_findings(struct page *page, const struct explanation *
     const struct cause *cause = explanation->causes.items;
     if (explanation->causes.count && cause->state != SPAN_UNKNOWN)
         page_add_finding(
-            page, (struct finding){model_string(page->model, cause->call_name).data, VIEW_CALLS},
+            page,
+            (struct page_finding){model_string(page->model, cause->call_name).data, VIEW_CALLS},
             "spent %s %s: %.1f%% of the time in calls over %s.",
             format_duration(cause->total_ns).text, cause->reason->words,
             percent_of(cause->total_ns, explanation->slow_ns),
             format_duration(explanation->threshold_ns).text);
     const struct call_event *slowest = &explanation->calls.items[0].event.call;
     page_add_finding(
-        page, (struct finding){model_string(page->model, slowest->name).data, VIEW_CALLS},
+        page, (struct page_finding){model_string(page->model, slowest->name).data, VIEW_CALLS},
         "was the slowest single call, at %s%s%s.", format_duration(slowest->duration_ns).text,
         slowest->path ? " on " : "", model_string(page->model, slowest->path).data);
 }
@@ -189,7 +190,7 @@ void page_add_scheduler_findings(struct page *page, const struct table *threads)
     struct cell rival = table_cell(threads, 0, "rival_comm");
     bool has_rival = rival.kind == CELL_TEXT && table_cell(threads, 0, "rival_tid").integer;
     page_add_finding(
-        page, (struct finding){table_cell(threads, 0, "comm").text.data, VIEW_SCHEDULER},
+        page, (struct page_finding){table_cell(threads, 0, "comm").text.data, VIEW_SCHEDULER},
         "had the longest wait for a CPU: %s%s%s. Its waits add up to %s.",
         duration_named(threads, 0, "max_delay_ns").text, has_rival ? ", behind " : "",
         has_rival ? rival.text.data : "", duration_named(threads, 0, "total_delay_ns").text);

@@ -66,7 +66,7 @@ static void close_with_text(struct writer *out, const char *format, va_list argu
     free(text);
 }
 
-void page_add_finding(struct page *page, struct finding finding, const char *format, ...)
+void page_add_finding(struct page *page, struct page_finding finding, const char *format, ...)
 {
     struct writer *out = page_open_item(&page->findings);
     write_member(out, "subject", finding.subject);

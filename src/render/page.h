@@ -31,7 +31,7 @@ struct page {
 void page_init(struct page *page, const struct model *model);
 void page_deinit(struct page *page);
 
-struct finding {
+struct page_finding {
     const char *subject; /* set in code type: a function, a call, a thread */
     const char *view;    /* where to look; may be NULL */
     bool searches;       /* the subject is searched for there */
@@ -39,7 +39,7 @@ struct finding {
 
 /* A sentence that goes on from the subject, if there is one. The first few findings are shown. */
 PRINTF_LIKE(3, 4)
-void page_add_finding(struct page *page, struct finding finding, const char *format, ...);
+void page_add_finding(struct page *page, struct page_finding finding, const char *format, ...);
 PRINTF_LIKE(3, 4) void page_add_fact(struct page *page, const char *name, const char *format, ...);
 /* What the model's inputs say of the machine and the target. */
 void page_add_machine(struct page *page);

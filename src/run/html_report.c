@@ -7,6 +7,7 @@
 #include "render/explanation.h"
 #include "render/findings.h"
 #include "render/profile.h"
+#include "run/html_counters.h"
 #include "run/waits.h"
 
 #include <stdio.h>
@@ -18,6 +19,7 @@ struct html_report {
     const struct report_options *options;
     struct model *model;
     struct activity activity;
+    struct html_counters counters;
 
     struct call_options call_options;
     struct sink *call_entry;
@@ -45,6 +47,7 @@ static struct error *html_consume_one_input(struct html_report *report, const st
 {
     /* First, since it sets the clock for the rest. */
     TRY(sink_consume(&report->activity.sink, events, count));
+    TRY(sink_consume(&report->counters.sink, events, count));
     TRY(sink_consume(report->call_entry, events, count));
     for (size_t i = 0; i < count; i++)
         report->saw_call |= events[i].type == EVENT_CALL;
@@ -73,6 +76,10 @@ static struct error *html_finish(struct sink *sink)
 {
     struct html_report *report = CONTAINER_OF(sink, struct html_report, sink);
     const struct page_options *page = &report->options->page;
+    TRY(sink_finish(&report->counters.sink));
+    if (page->counts && !report->counters.counts.machines.count)
+        return error_new("there are no counts here; `stat` reads the output of perf stat, hperf "
+                         "results and what `perfglass stat --save` wrote");
     TRY(sink_finish(report->call_entry));
     if (report->explain && !page->explain && !report->saw_call)
         explain_destroy(TAKE(report->explain));
@@ -126,6 +133,7 @@ struct error *html_report_create(const struct report_options *options, struct mo
     made->options = options;
     made->model = model;
     activity_init(&made->activity, model);
+    html_counters_init(&made->counters, options->page.counts, &made->activity);
     state_timeline_init(&made->states, &made->activity);
     /* Threads are followed to the end of each input, which a part of the time does not reach. */
     const struct filter_options *filter = &options->filter;
@@ -147,6 +155,7 @@ void html_report_destroy(struct html_report *report)
         explain_destroy(report->explain);
     if (report->sched)
         sched_destroy(report->sched);
+    html_counters_deinit(&report->counters);
     state_timeline_deinit(&report->states);
     activity_deinit(&report->activity);
     call_pipeline_deinit(&report->calls);
@@ -259,5 +268,6 @@ struct error *html_report_write(struct html_report *report, const char *title, s
     TRY(add_calls(report, &page));
     if (report->sched)
         TRY(add_scheduler(report, &page));
+    TRY(html_counters_add(&report->counters, &page));
     return render_page(out, &page);
 }

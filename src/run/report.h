@@ -31,9 +31,10 @@ struct page_options {
     const char *first_view; /* one of the VIEW_ names of render/page.h */
     const struct call_options *calls;
     const int *plot; /* an enum call_plot_kind */
-    /* With these, inputs that lack calls, or scheduler events, are an error. */
+    /* With these, inputs that lack calls, scheduler events or counters are an error. */
     const struct explain_options *explain;
     const struct sched_selection *sched;
+    const struct counts_options *counts;
     /* Called with `own` while the page is put together, to add findings, tables and links. */
     struct error *(*add_own)(void *own, struct page *page);
     void *own;

@@ -18,7 +18,7 @@ function formatDuration(nanoseconds) {
   let unit = 0;
   for (; unit < units.length - 1 && Math.abs(value) >= 999.5; unit++) value /= 1000;
   const decimals = Number(Math.abs(value) < 99.95) + Number(Math.abs(value) < 9.995);
-  return `${value.toFixed(unit ? decimals : 0)} ${units[unit]}`;
+  return `${unit ? value.toFixed(decimals) : formatCount(value)} ${units[unit]}`;
 }
 
 /**
@@ -26,7 +26,9 @@ function formatDuration(nanoseconds) {
  * @param {string} unit
  */
 function formatWeight(weight, unit) {
-  return unit === "nanoseconds" ? formatDuration(weight) : `${formatCount(weight)} ${unit}`;
+  if (unit === "nanoseconds") return formatDuration(weight);
+  const singular = weight === 1 && ["samples", "events"].includes(unit);
+  return `${formatCount(weight)} ${singular ? unit.slice(0, -1) : unit}`;
 }
 
 /**

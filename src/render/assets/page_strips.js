@@ -186,7 +186,7 @@ function greatest(values) {
 }
 
 /**
- * A counter or a metric. Each point closes an interval, which it is drawn across.
+ * A counter or a metric. A point's value holds since the point before it.
  * @param {SeriesBlock} block
  * @returns {Strip}
  */
@@ -197,7 +197,7 @@ function seriesStrip({ title, name, kind, points }) {
     const range = address.range() ?? { from: 0, to: Infinity };
     let [sum, length] = [0, 0];
     points.forEach(([end, value], i) => {
-      const overlap = Math.min(end, range.to) - Math.max(points[i - 1]?.[0] ?? 0, range.from);
+      const overlap = Math.min(end, range.to) - Math.max(points[i - 1]?.[0] ?? end, range.from);
       if (value !== null && overlap > 0) [sum, length] = [sum + value * overlap, length + overlap];
     });
     return formatCell([kind, length ? sum / length : null]);
@@ -213,7 +213,7 @@ function seriesStrip({ title, name, kind, points }) {
       pen.fillStyle = themeColour("accent");
       points.forEach(([end, value], i) => {
         if (value === null) return;
-        const [left, height] = [Math.round(x(points[i - 1]?.[0] ?? 0)), (40 * value) / top];
+        const [left, height] = [Math.round(x(points[i - 1]?.[0] ?? end)), (40 * value) / top];
         pen.globalAlpha = 0.16;
         pen.fillRect(left, 55 - height, Math.round(x(end)) - left, height);
         pen.globalAlpha = 1;
@@ -223,7 +223,7 @@ function seriesStrip({ title, name, kind, points }) {
       pen.fillText(`peak ${formatCell([kind, top])}`, 2, 6);
     },
     describe({ time }) {
-      const point = points.find(([end]) => end >= time);
+      const point = points.find(([end], i) => i > 0 && end >= time);
       return (
         point && [heading, `${formatCell([kind, point[1]])} up to ${formatDuration(point[0])}`]
       );

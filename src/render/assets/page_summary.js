@@ -2,13 +2,13 @@
 
 /** @type {Record<string, string>} */
 const QUALITY_WORDS = {
-  lost: "events lost",
-  throttled: "times throttled",
-  truncated_stacks: "stacks cut",
-  unnamed_frames: "frames unnamed",
-  unpaired: "events unpaired",
-  skipped_lines: "lines skipped",
-  skipped_records: "records skipped",
+  lost: "Lost events",
+  throttled: "Throttled",
+  truncated_stacks: "Cut stacks",
+  unnamed_frames: "Unnamed frames",
+  unpaired: "Unpaired events",
+  skipped_lines: "Skipped lines",
+  skipped_records: "Skipped records",
 };
 const MOST_FINDINGS = 6;
 
@@ -30,14 +30,17 @@ function showQuality() {
   const { quality } = DATA;
   const counts = Object.entries(QUALITY_WORDS)
     .filter(([key]) => quality[key])
-    .map(([key, words]) => `${formatCount(quality[key])} ${words}`);
+    .flatMap(([key, words]) => [
+      element("dt", {}, words),
+      element("dd", {}, formatCount(quality[key])),
+    ]);
   const missing = quality.lost || quality.throttled || quality.skipped_lines;
   let verdict = "✓ Complete, nothing lost";
   if (missing) verdict = "▲ Some events are missing";
   if (!quality.complete) verdict = "▲ Incomplete: an input was cut off";
   byId("quality").append(
     element("p", { class: missing || !quality.complete ? "warn" : "good" }, verdict),
-    element("p", {}, counts.join(", ")),
+    element("dl", {}, ...counts),
     ...quality.notes.map((note) => element("p", { class: "quiet" }, note)),
   );
 }

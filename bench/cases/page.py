@@ -1,0 +1,79 @@
+"""The HTML report of a million samples over 50,000 distinct stacks."""
+
+import random
+from pathlib import Path
+
+from bench.browser import Page, browser_page
+from bench.measure import PERFGLASS, measure, show
+
+SAMPLES, STACKS, FUNCTIONS = 1_000_000, 50_000, 8_000
+
+# From an action to the frame after the one that shows its result.
+TIMED = """async (changes) => {
+  const start = performance.now();
+  address.change(changes);
+  await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+  return performance.now() - start;
+}"""
+WIDEST_FRAME = """(row) => {
+  const boxes = views.panels.at(-1).boxes.filter((box) => box.row === row);
+  const path = [];
+  let frame = boxes.sort((left, right) => right.width - left.width)[0].frame;
+  for (; frame.parent; frame = frame.parent) path.unshift(frame.label.toString(36));
+  return path.join(".");
+}"""
+
+
+def make_stacks(chance: random.Random) -> list[str]:
+    """Each branches off an earlier one, and is 10 to 60 frames deep."""
+    names = [f"module{i % 90}::Type{i % 700}::method_{i}" for i in range(FUNCTIONS)]
+    stacks = [tuple(chance.choices(names, k=12))]
+    known = set(stacks)
+    while len(stacks) < STACKS:
+        other = chance.choice(stacks)
+        shared = other[: chance.randint(max(2, len(other) - 8), len(other))]
+        stack = (*shared, *chance.choices(names, k=chance.randint(1, 12)))
+        if 10 <= len(stack) <= 60 and stack not in known:
+            known.add(stack)
+            stacks.append(stack)
+    return ["".join(f"\t1 {name} (/app)\n" for name in reversed(stack)) for stack in stacks]
+
+
+def write_samples(path: Path) -> None:
+    """The hard case for the page's size: stacks come in random order, and periods vary."""
+    chance = random.Random(1)
+    stacks = make_stacks(chance)
+    order = [i % STACKS for i in range(SAMPLES)]
+    chance.shuffle(order)
+    with path.open("w") as out:
+        for i, stack in enumerate(order):
+            period = chance.randint(2_000_000, 4_000_000)
+            out.write(f"app 7/{7 + stack % 16} {100 + i / 16000:.6f}: {period} cycles:\n")
+            out.write(stacks[stack] + "\n")
+
+
+def time_page(page: Page, file: Path) -> None:
+    def timed(**changes: str) -> float:
+        return float(page("evaluate", f"({TIMED})({changes!r})"))
+
+    page.open(file)
+    page("waitForSelector", "body[data-ready]")
+    if "1,000,000 samples" not in page.texts("#flame-status")[0]:
+        raise RuntimeError("the page lacks samples")
+    drawn_ms = float(page("getAttribute", "body", "data-ready"))
+    show("from opening to drawn", drawn_ms / 1000, "s", at_most=1)
+    paths = [page("evaluate", f"({WIDEST_FRAME})({row})") for row in (3, 8, 12, 16, 20)]
+    show("slowest zoom", max(timed(zoom=path) for path in [*paths, ""]), "ms", at_most=100)
+    show("search", timed(search="Type42"), "ms")
+    show("choosing a range", timed(**{"from": "10", "to": "30"}), "ms")
+    show("inverting", timed(inverted="1"), "ms")
+
+
+def run(folder: Path) -> None:
+    samples, file = folder / "samples.txt", folder / "report.html"
+    with browser_page() as page:
+        write_samples(samples)
+        cost = measure(PERFGLASS, "report", samples, "-o", file)
+        detail = f"written in {cost.wall_s:.1f} s and {cost.peak_mb:.0f} MB"
+        show("size of the page", file.stat().st_size / 1e6, "MB", at_most=5, detail=detail)
+        time_page(page, file)

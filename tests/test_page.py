@@ -1,0 +1,225 @@
+"""The HTML report, in Chromium. The `page` fixture fails on any script error or request."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from profiles import HOSTILE_NAMES, calls, sample, two_stages, write
+from support import needs_root, perfglass, workload
+
+
+def show(page, *arguments, fragment="", **options):
+    perfglass(arguments[0], "-o", "out.html", *arguments[1:])
+    page.open("out.html", fragment, **options)
+    page("waitForSelector", "body[data-ready]")
+
+
+def text(page, selector):
+    (only,) = page.texts(selector)
+    return only
+
+
+def status(page):
+    return text(page, "#flame-status")
+
+
+def table(page, name):
+    cells = f"[...document.querySelectorAll('#{name} tbody tr')]"
+    return page("evaluate", cells + ".map(row => [...row.cells].map(cell => cell.textContent))")
+
+
+def spot(page, selector, across, down):
+    """A point in an element: `across` as a share of its width, and `down` in pixels."""
+    box = page("evaluate", f"document.querySelector('{selector}').getBoundingClientRect().toJSON()")
+    return box["x"] + across * box["width"], box["y"] + down
+
+
+def click_frame(page, across, row):
+    page("mouse.click", *spot(page, "#flame", across, 18 * row + 9))
+
+
+def drag(page, start, end):
+    page("mouse.move", *spot(page, ".brush", start, 5))
+    page("mouse.down")
+    page("mouse.move", *spot(page, ".brush", end, 5), {"steps": 2})
+    page("mouse.up")
+
+
+def test_opens_on_a_summary_with_only_the_views_that_have_data(page):
+    show(page, "report", two_stages())
+    assert page.texts("#tabs a") == ["Flame graph", "Functions"]
+    assert page.texts("#findings li")[0].startswith("parse has the most self weight: 50.0%")
+    assert "nothing lost" in text(page, "#quality")
+    assert status(page) == "all · 2.00 s, 100.00% · 2,000 samples"
+    assert not re.search(r"(src|href)=.?https?:", Path("out.html").read_text())
+
+
+def test_flaws_are_in_the_summary(page):
+    show(page, "report", write("in", "app;f 5\nnot a stack\napp;g 5\napp;h 1\n"))
+    assert "Skipped lines1" in text(page, "#quality") and "missing" in text(page, "#quality")
+    assert page.texts(".brush") == []
+
+
+def test_zoom_lives_in_the_address(page):
+    show(page, "report", two_stages())
+    click_frame(page, 0.55, 4)
+    assert status(page).startswith("sys_write · 250 ms, 12.50%")
+    page("reload")
+    page("waitForSelector", "body[data-ready]")
+    assert status(page).startswith("sys_write")
+    page("goBack")
+    page("waitForSelector", "#reset:disabled")
+    assert status(page).startswith("all")
+
+
+def test_inversion_merges_leaves(page):
+    show(page, "report", write("in", {"app;a;lock": 30, "app;b;lock": 40, "app;a": 30}))
+    page("click", "#invert")
+    click_frame(page, 0.1, 1)
+    assert status(page) == "lock · 70 samples, 70.00%"
+    click_frame(page, 0.9, 2)
+    assert status(page) == "a · 30 samples, 30.00%"
+
+
+def test_dragging_filters_the_flame_graph_and_the_table(page):
+    show(page, "report", two_stages())
+    drag(page, 0.851, 0.601)
+    start, end = (float(page("inputValue", f"#{edge}")) for edge in ("from", "to"))
+    assert (start, end) == pytest.approx((1.2, 1.7), abs=0.01)
+    assert f"about {round(1000 * (end - start))} samples" in status(page)
+    page("click", "#tab-functions")
+    shares = {row[4]: row[0] for row in table(page, "functions")}
+    assert shares == {"render": "75.00%", "sys_write": "25.00%", "main": "0.00%"}
+    page("click", "#whole")
+    assert table(page, "functions")[0][4] == "parse"
+
+
+def test_a_range_keeps_uneven_weights(page):
+    periods = [1000 + ms * 7919 % 90001 for ms in range(3000)]
+    write("in", (sample(ms, "f", event="cycles", weight=w) for ms, w in enumerate(periods)))
+    show(page, "report", "in", fragment="#from=0.8&to=1.6")
+    shown = int(re.search(r"all · ([\d,]+)", status(page))[1].replace(",", ""))
+    assert shown == pytest.approx(sum(periods[800:1600]), rel=0.002)
+
+
+def test_functions_sort_and_show_callers_and_callees(page):
+    stacks = {"app;main;f;f;g": 50, "app;main;h;f": 30, "app;main;h": 20}
+    show(page, "report", write("in", stacks), fragment="#view=functions")
+    assert [row[4] for row in table(page, "functions")] == ["g", "f", "h", "main"]
+    page("click", "#functions th:has-text('Total %') button")
+    assert [row[3:5] for row in table(page, "functions")][:2] == [["100", "main"], ["80", "f"]]
+    page("click", "#functions button:text-is('f')")
+    assert sorted(row[1:] for row in table(page, "callers")) == [
+        ["30", "h"],
+        ["50", "f"],
+        ["50", "main"],
+    ]
+    assert sorted(row[1:] for row in table(page, "callees")) == [["50", "f"], ["50", "g"]]
+
+
+def test_choice_of_event_and_thread(page):
+    faults = sample(5, "mmap", event="faults", weight=3)
+    show(page, "report", two_stages(), write("faults", faults))
+    page("selectOption", "#thread", "11")
+    assert "1.00 s" in status(page)
+    page("click", "#thread-11")
+    assert "2.00 s" in status(page)
+    page("selectOption", "#event", "faults")
+    assert status(page).startswith("all · 3 events")
+
+
+def test_keyboard_alone(page):
+    show(page, "report", two_stages())
+    page("focus", "#flame")
+    for key in ("ArrowDown", "ArrowRight", "ArrowDown", "ArrowDown", "Enter"):
+        page("keyboard.press", key)
+    assert status(page).startswith("render") and "zoom=" in page("url")
+    page("keyboard.press", "/")
+    page("keyboard.type", "sys_")
+    assert status(page).startswith("Matched 250 ms, 12.50%")
+    for key in ("Escape", "Escape", "2"):
+        page("keyboard.press", key)
+    assert page("url").endswith("#view=functions")
+
+
+def test_theme_follows_the_system_until_chosen(page):
+    show(page, "report", two_stages(), colorScheme="dark")
+    background = "getComputedStyle(document.body).backgroundColor"
+    assert page("evaluate", background) == "rgb(17, 19, 24)"
+    page("click", "#theme")
+    assert page("evaluate", background) == "rgb(244, 245, 247)" and "theme=light" in page("url")
+
+
+def test_hostile_names_stay_text(page):
+    names = HOSTILE_NAMES
+    write("in", [sample(i, name, comm="</script>", tid=i + 1) for i, name in enumerate(names)])
+    show(page, "report", "in", "--title", names[0], fragment="#zoom=zz&from=x&sort-functions=99")
+    assert text(page, "#title") == names[0]
+    page("fill", "#search", "</script><")
+    assert status(page).startswith("Matched 1.00 ms, 20.00%")
+    page("fill", "#search", "")
+    page("click", "#tab-functions")
+    assert {row[4] for row in table(page, "functions")} == set(names)
+    assert page.texts("img") == [] and len(page.texts("script")) == 2
+
+
+def test_a_slow_call_opens_its_explanation(page):
+    write("in", calls("read", [20] * 500) + calls("fsync", [90_000, 3000], 600, gap_us=200_000))
+    show(page, "trace", "in")
+    assert page.texts("#tabs a") == ["Calls"]
+    assert text(page, "#explanation h3") == "fsync(fd=7) took 90.0 ms"
+    page("click", "#slow tbody tr:nth-child(2)")
+    assert text(page, "#explanation h3") == "fsync(fd=7) took 3.00 ms"
+    page("mouse.click", *spot(page, ".brush", 690 / 893, 8))
+    assert text(page, "#explanation h3") == "fsync(fd=7) took 90.0 ms"
+    assert [count for count in page.texts("#histogram .count") if count] == ["500", "1", "1"]
+    drag(page, 0.6, 0.9)
+    assert [row[0] for row in table(page, "slow")] == ["90.0 ms"]
+    assert page.texts("#histogram .count") == ["1"]
+
+
+def test_the_options_of_trace_apply(page):
+    write("in", calls("read", [2000] * 5) + calls("fsync", [5000], 600))
+    show(page, "trace", "in", "--ignore=fsync")
+    assert "fsync" not in text(page, "#views") + text(page, "#findings")
+
+
+def test_counter_series(page):
+    lines = (
+        f"{second}.0,{value},,{event},1000,100.00,,\n"
+        for second, cycles in ((1, 1000), (2, 1000), (3, 4000), (4, 4000))
+        for event, value in (("cycles", cycles), ("instructions", 1000))
+    )
+    show(page, "stat", write("in", lines))
+    assert page.texts("#tabs a") == ["Counters"]
+    assert "cpimean over time 2.5" in page.texts(".strip")
+    drag(page, 0.6, 0.9)
+    assert "cpimean over time 4" in page.texts(".strip")
+
+
+@pytest.mark.parametrize("command", ["sched", "explain", "stat"])
+def test_a_command_refuses_input_of_another_kind(command):
+    perfglass(command, two_stages(), "-o", "out.html", status=1)
+    assert not Path("out.html").exists()
+
+
+@needs_root
+def test_live_explain(page):
+    show(page, "explain", "--include=*sleep", "--", workload("waits"), "nap", 200)
+    assert "woken by a timer" in text(page, "#explanation")
+    assert "take_nap" in page.texts(".stack li")
+
+
+@needs_root
+def test_live_trace_explains_too(page):
+    show(page, "trace", "--include=*sleep", "--", workload("waits"), "nap", 200)
+    assert "woken by a timer" in text(page, "#explanation")
+
+
+@needs_root
+def test_thread_states(page):
+    show(page, "sched", "--", workload("waits"), "nap", 400, fragment="#to=1000")
+    assert page.texts("#tabs a") == ["Scheduler"]
+    (blocked,) = (row[3] for row in table(page, "states") if row[0].startswith("waits"))
+    assert blocked.endswith(" ms") and 390 <= float(blocked[:-3]) < 600
