@@ -6,7 +6,7 @@ MS = 1_000_000
 HOSTILE_NAMES = [
     "</script><script>alert(1)</script>",
     "]]><img src=x onerror=alert(2)>",
-    "<!-- a&b 'quoted' \"twice\"",
+    "<!-- a&b &amp \\u0041",
     "operator()<größe>😀",
     "\x1b[31mred",
 ]
