@@ -116,6 +116,7 @@ static struct error *borrow_place(const struct labeller *labeller, frame_id *id)
     struct frame frame = *model_frame(labeller->model, *id);
     frame.file = model_frame(labeller->model, labeller->caller)->file;
     frame.line = model_frame(labeller->model, labeller->caller)->line;
+    TRY(model_add_module(labeller->model, SLICE(INTERPRETER_MODULE), SLICE(""), &frame.module));
     if (labeller->is_inside_internal)
         frame.flags |= FRAME_INTERPRETER;
     return model_add_frame(labeller->model, &frame, id);

@@ -17,6 +17,7 @@ enum {
     RUBY_MEMO_MASK = 0x0f,
     RUBY_IDS_PER_CHUNK = 512,
     RUBY_WORDS_PER_ID = 2,
+    RUBY_SYMBOL_SHIFT = 8,
     RUBY_LOWEST_ADDRESS = 4096,
 };
 
@@ -120,7 +121,11 @@ static __noinline __u64 ruby_id_string(const struct ruby_walker *walker, __u64 s
     const struct ruby_layout *layout = RUBY_LAYOUT(walker);
     __u64 serial = id > layout->last_operator_id ? id >> layout->id_shift : id;
     __u64 chunk = ruby_array_item(walker, symbols, serial / RUBY_IDS_PER_CHUNK);
-    return ruby_array_item(walker, chunk, serial % RUBY_IDS_PER_CHUNK * RUBY_WORDS_PER_ID);
+    __u64 index = serial % RUBY_IDS_PER_CHUNK * RUBY_WORDS_PER_ID;
+    /* Its symbol comes next, and shows that `id` was not just some small number. */
+    __u64 symbol = ruby_array_item(walker, chunk, index + 1);
+    bool is_its_own = ruby_is_pointer(symbol) || symbol >> RUBY_SYMBOL_SHIFT == id;
+    return is_its_own ? ruby_array_item(walker, chunk, index) : 0;
 }
 
 /* Returns its length, or 0 unless it is a string. Leaves the bytes' address in `word`. */

@@ -241,6 +241,12 @@ static struct error *note_binary(struct ruby *ruby, uint32_t index, struct quali
                             "Ruby %s: no stack was of a thread that ran Ruby code, or else its "
                             "memory does not match the layout" NATIVE_ONLY,
                             version);
+    if (record->mismatched > record->good / 100 + 1)
+        return quality_note(quality,
+                            "Ruby %s: %" PRIu64
+                            " stacks met memory that does not match the layout, "
+                            "and end there" LAYOUT_REMEDY,
+                            version, record->mismatched);
     if (record->good && !binary->anchors.gc_step_count)
         return quality_note(quality,
                             "Ruby %s: this build's garbage collection cannot be told apart, and "

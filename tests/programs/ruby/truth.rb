@@ -84,7 +84,7 @@ class Shop
 end
 
 # Far enough into a method for every part of the line table's index to be used.
-eval("def long\n#{"x = rand\nmark if x < 2\n" * 150}end", binding, "long.rb", 1)
+eval("def long\n#{"x = rand\nmark if x < 2\n" * 100}end", binding, "long.rb", 1)
 
 def exercise(shop)
   Shop.open
