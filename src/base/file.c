@@ -34,6 +34,13 @@ struct error *file_read(const char *path, size_t limit, struct writer *contents)
     return file_read_fd(fd, path, limit, contents);
 }
 
+bool is_out_of_descriptors(void)
+{
+    OWNED(close) int first = open("/", O_PATH | O_CLOEXEC);
+    OWNED(close) int second = first < 0 ? -1 : dup(first);
+    return second < 0 && errno == EMFILE;
+}
+
 static struct error *output_open_beside(struct output *output, const char *path, mode_t mode,
                                         int *fd)
 {

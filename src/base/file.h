@@ -8,6 +8,9 @@ MUST_CHECK struct error *file_read_fd(int fd, const char *name, size_t limit,
                                       struct writer *contents);
 MUST_CHECK struct error *file_read(const char *path, size_t limit, struct writer *contents);
 
+/* Whether fewer than two are left: for failures whose own errno has been lost on the way. */
+bool is_out_of_descriptors(void);
+
 /* Written under a temporary name and renamed by output_commit(), so that a failure leaves neither
  * a half-made file nor a damaged older one. Devices and pipes are written directly. */
 struct output {

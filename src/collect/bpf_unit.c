@@ -1,6 +1,7 @@
 #include "collect/bpf_unit.h"
 
 #include "base/embedded.h"
+#include "base/file.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -200,6 +201,8 @@ static struct slice verifier_reason(const struct bpf_unit *unit)
 
 static struct error *explain_load_failure(const struct bpf_unit *unit, int errnum)
 {
+    if (errnum == EMFILE || is_out_of_descriptors())
+        return error_new("%s: too many open files; raise 'ulimit -n'", unit->purpose);
     struct slice reason = verifier_reason(unit);
     const char *tracepoint = missing_tracepoint(unit);
     if (tracepoint)

@@ -1,6 +1,7 @@
 #include "symbols/module_parts.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "host/process.h"
 #include "symbols/locate.h"
 #include "symbols/module_names.h"
@@ -250,6 +251,10 @@ struct error *modules_get(struct modules *modules, int pid, const struct mapping
         /* A file that was out of reach through one process may be within it through the next. */
         int fd = live ? locate_live_binary(pid, &report, modules->mapped_ns)
                       : locate_recorded_binary(modules->symfs_fd, &report);
+        if (fd < 0 && is_out_of_descriptors())
+            TRY(quality_note(&modules->model->quality,
+                             "too many open files: some binaries could not be read, so stacks are "
+                             "cut and unnamed; raise 'ulimit -n'"));
         if (fd >= 0 || !*known || (*known)->fd >= 0)
             TRY(modules_add_binary(modules, pid, &report, fd, known));
     }

@@ -129,13 +129,27 @@ static const uint32_t generated_code[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0000, 0x
                                           0xd65f03c0};
 #endif
 
-/* The same address holds two functions in turn. */
-FRAME static void generated(void)
+typedef void generated_function(void (*callee)(void));
+
+static generated_function *generate(void)
 {
     char *code =
         mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(code, generated_code, sizeof generated_code);
     __builtin___clear_cache(code, code + sizeof generated_code);
+    return (generated_function *)code;
+}
+
+FRAME static void unlisted(void)
+{
+    generate()(bottom);
+    KEEP_FRAME();
+}
+
+/* The same address holds two functions in turn. */
+FRAME static void generated(void)
+{
+    generated_function *code = generate();
     char path[64];
     snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
     FILE *map = fopen(path, "w");
@@ -143,7 +157,7 @@ FRAME static void generated(void)
         fprintf(map, "%lx %zx script function %d\n", (unsigned long)code, sizeof generated_code,
                 round);
         fflush(map);
-        ((void (*)(void (*)(void)))code)(bottom);
+        code(bottom);
         usleep(700000);
     }
     unlink(path);
@@ -156,7 +170,8 @@ int main(int argc, char **argv)
         void (*run)(void);
     } shapes[] = {{"shares", shares},       {"deep", deep},          {"signal", interrupted},
                   {"vdso", read_clock},     {"kernel", call_kernel}, {"callback", sort},
-                  {"realigned", realigned}, {"faults", touch_pages}, {"jit", generated}};
+                  {"realigned", realigned}, {"faults", touch_pages}, {"jit", generated},
+                  {"unlisted", unlisted}};
     for (size_t i = 0; argc >= 3 && i < sizeof shapes / sizeof *shapes; i++) {
         if (strcmp(argv[1], shapes[i].name) != 0)
             continue;
