@@ -49,8 +49,24 @@ need_packages() {
     done
     ((${#chosen[@]})) || return 0
     echo "Installing: ${chosen[*]}" >&2
+    install_without_services "${chosen[@]}" >&2
+}
+
+# We start private servers on loopback. A package that we add must not leave a public one running.
+install_without_services() {
+    local -A service_of=([openssh-server]=ssh [postgresql]=postgresql [redis-server]=redis-server)
+    local name services=() status=0
+    for name in "$@"; do
+        [[ -d /run/systemd/system && -v service_of[$name] ]] && services+=("${service_of[$name]}")
+    done
     as_root env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -y -qq --no-install-recommends "${chosen[@]}" >&2
+        apt-get install -y -qq --no-install-recommends "$@" || status=$?
+    for name in "${services[@]}"; do
+        echo "Turning off the $name service that came with its package"
+        [[ $name != ssh ]] || as_root systemctl disable --now ssh.socket || true
+        as_root systemctl disable --now "$name" || true
+    done
+    return "$status"
 }
 
 # Installs the tools of package.json. Fails where Node.js is too old for them.

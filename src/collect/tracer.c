@@ -213,6 +213,8 @@ static struct error *tracer_start(struct collector *collector)
 
 static bool queue_loss(struct tracer *tracer, uint64_t time_ns, uint64_t count)
 {
+    if (collector_queue_is_full(&tracer->collector)) /* a refusal would count as one more loss */
+        return false;
     struct raw_record *record = collector_queue(&tracer->collector, (int64_t)time_ns, sizeof count);
     if (record) {
         record->tag = TAG_LOSS;
