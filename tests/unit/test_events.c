@@ -1,37 +1,9 @@
 /* Events, PMUs and topology, on replacement sysfs trees. */
-#include "unit.h"
+#include "tree.h"
 
-#include "host/events.h"
 #include "host/machine.h"
 
 #include <errno.h>
-#include <ftw.h>
-#include <stdio.h>
-#include <sys/stat.h>
-
-struct tree {
-    char root[64];
-    struct host host;
-    struct event_list list;
-    struct model model;
-};
-
-PRINTF_LIKE(3, 4) static void put(struct tree *tree, const char *text, const char *format, ...)
-{
-    char path[PATH_MAX], *end = stpcpy(path, tree->root);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(end, PATH_MAX / 2, format, arguments);
-    va_end(arguments);
-    for (char *slash = end; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        mkdir(path, 0700);
-    }
-    FILE *file = fopen(path, "w");
-    assert_non_null(file);
-    fprintf(file, "%s\n", text);
-    fclose(file);
-}
 
 static void put_pmu(struct tree *tree, const char *name, const char *type, const char *cpus_file,
                     const char *cpus)
@@ -51,27 +23,6 @@ static void put_cpu(struct tree *tree, int cpu, const char *socket, const char *
     put(tree, socket, "/sys/devices/system/cpu/cpu%d/topology/physical_package_id", cpu);
     put(tree, package, "/sys/devices/system/cpu/cpu%d/topology/core_siblings_list", cpu);
     put(tree, core, "/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
-}
-
-static int make_tree(void **state)
-{
-    struct tree *tree = *state = calloc(1, sizeof *tree);
-    tree->host.root = mkdtemp(memcpy(tree->root, "tree-XXXXXX", sizeof "tree-XXXXXX"));
-    put(tree, "0-7", "/sys/devices/system/cpu/online");
-    return 0;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    return remove(path);
-}
-
-static int remove_tree(void **state)
-{
-    OWNED(free) struct tree *tree = *state;
-    event_list_deinit(&tree->list);
-    model_deinit(&tree->model);
-    return nftw(tree->root, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }
 
 static struct error *try_parse(struct tree *tree, const char *text)

@@ -1,0 +1,130 @@
+"""CPU models: which is chosen, what its formulas give, and a user's own."""
+
+from pathlib import Path
+
+import pytest
+
+from counting import as_csv, metrics, stat, stat_of_text
+from support import perfglass
+
+BASE = {"cpu-clock": 10**9, "cycles": 1000, "instructions": 2000}
+SLOTS = {
+    "slots": 1000,
+    "topdown-retiring": 400,
+    "topdown-bad-spec": 100,
+    "topdown-fe-bound": 200,
+    "topdown-be-bound": 300,
+}
+
+
+def x86(vendor, family, number, stepping=1):
+    return f"Vendor ID: {vendor}\nCPU family: {family}\nModel: {number}\nStepping: {stepping}\n"
+
+
+@pytest.mark.parametrize(
+    "cpu, model",
+    [
+        (x86("GenuineIntel", 6, 85, 7), "cascadelake"),
+        (x86("GenuineIntel", 6, 85, 4), "generic"),
+        (x86("GenuineIntel", 6, 108), "icelake"),
+        (x86("GenuineIntel", 6, 143), "sapphirerapids"),
+        (x86("AuthenticAMD", 23, 1), "generic"),
+        (x86("AuthenticAMD", 23, 49), "zen2"),
+        (x86("AuthenticAMD", 25, 1), "zen3"),
+        (x86("AuthenticAMD", 25, 17), "zen4"),
+        ("CPU implementer: 0x41\nCPU part: 0xd40\n", "neoverse"),
+        ("Vendor ID: ARM\nModel name: Neoverse-N1\nModel: 1\n", "neoverse"),
+        ("Vendor ID: HiSilicon\nModel name: Kunpeng-920\n", "kunpeng"),
+    ],
+)
+def test_the_cpu_chooses_the_model(cpu, model):
+    Path("cpu_info").write_text(cpu)
+    Path("perf_result").write_text(as_csv(BASE))
+    assert stat(".")["model"] == model
+
+
+@pytest.mark.parametrize(
+    "model, values, expected",
+    [
+        (
+            "cascadelake",
+            {"cpu/event=0xa3,umask=4,cmask=4/": 250, "r20d1": 4, "MEM_LOAD_RETIRED.L3_HIT": 12},
+            {"stall_rate": 0.25, "llc_mpki": 2, "llc_miss_rate": 0.25},
+        ),
+        (
+            "icelake",
+            {**SLOTS, "r100d": 10, "cpu/event=0xd,umask=1,cmask=1,edge/": 4},
+            {"frontend_bound": 0.19, "backend_bound": 0.32, "bad_speculation": 0.09},
+        ),
+        (
+            "sapphirerapids",
+            {**SLOTS, "r10ad": 10, "unc_m_cas_count.rd": 3, "unc_m_cas_count.wr": 1},
+            {"retiring": 0.4, "bad_speculation": 0.11, "memory_bandwidth": 256},
+        ),
+        (
+            "zen3",
+            {"r964": 10, "rf664": 30, **{f"dram_channel_data_controller_{n}": 1 for n in range(8)}},
+            {"l2_mpki": 5, "l2_miss_rate": 0.25, "memory_bandwidth": 512},
+        ),
+        (
+            "zen4",
+            {"cpu/event=0x1a0,umask=0x1e/": 3000, "r7aa": 1800, "rc1": 1200},
+            {"backend_bound": 0.5, "retiring": 0.2, "bad_speculation": 0.1},
+        ),
+        (
+            "neoverse",
+            {"r70": 50, "r1B": 200, "armv8_pmuv3_0/l1d_cache_refill/": 8, "r04": 80, "r24": 100},
+            {"load_share": 0.25, "l1_mpki": 4, "l1_miss_rate": 0.1, "backend_stall_rate": 0.1},
+        ),
+        (
+            "kunpeng",
+            {"r2014": 400, "inst_spec": 2400, "hisi_sccl1_ddrc0/flux_rd/": 1}
+            | {"hisi_sccl3_ddrc1/flux_rd/": 2},
+            {"backend_bound": 0.3, "memory_read_bandwidth": 96},
+        ),
+    ],
+)
+def test_formulas_of_the_built_in_models(model, values, expected):
+    found = metrics(stat_of_text(as_csv(BASE | values), "--model", model))
+    assert {name: found.get(name) for name in expected} == pytest.approx(expected)
+
+
+def test_a_users_model_extends_a_built_in_one():
+    Path("my.model").write_bytes(
+        b"\xef\xbb\xbfinclude generic  # cycles, and so on\r\n"
+        b"event kernel = cycles:k\r\n"
+        b"let half = 5e-1\r\n"
+        b"metric in_kernel (share) = kernel / cycles\r\n"
+        b"metric sums = -1 + 2 * (3 - half) - 8 / 2 / 2 + max(cpi, min(7, 9))\r\n"
+        b"metric by_zero = 1 / (cycles - cycles)\r\n"
+    )
+    result = stat_of_text(as_csv(BASE | {"cycles:k": 100}), "--model", "my.model")
+    assert metrics(result)["in_kernel"] == 0.1 and metrics(result)["sums"] == 9
+    assert "half" not in metrics(result) and "by_zero" in result["withheld"]
+
+
+@pytest.mark.parametrize(
+    "line, message",
+    [
+        ("metric x = cycels / 2", "3:12: unknown name 'cycels'; did you mean cycles?"),
+        ("metric x = x + 1", "3:12: unknown name 'x'"),
+        ("metric x = (cycles / 2", "3:23: expected ')'"),
+        ("metric x = cycles / * 2", "3:21: expected a name, a number or '('"),
+        ("metric x = cycles 2", "3:19: expected + - * /"),
+        ("metric x cycles", "3:10: expected '='"),
+        ("metric x = " + "(" * 99, "3:44: brackets may nest 32 deep"),
+        ("  metrik x = 1", "3:3: a line begins with event"),
+        ("include zen9", "3:9: there is no model 'zen9'"),
+    ],
+)
+def test_a_bad_formula_names_its_file_and_place(line, message):
+    Path("bad.model").write_text(f"event cycles = cycles\n\n{line}\n")
+    result = perfglass("stat", "--model", "bad.model", "--", "true", status=None)
+    assert result.returncode in (1, 2) and f"bad.model:{message}" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "model", "cascadelake icelake sapphirerapids zen2 zen3 zen4 neoverse kunpeng".split()
+)
+def test_any_model_can_be_tried_on_any_machine(model):
+    assert metrics(stat("--model", model, "--", "true"))["cpus_utilized"] > 0
