@@ -128,7 +128,7 @@ def test_the_whole_machine_by_socket():
 
 
 def test_a_delay_leaves_the_start_out():
-    script = f"{STACKS} faults 0 5000; sleep 600"
+    script = f"{STACKS} faults 0 5000; exec sleep 600"
     result = stat("--delay", "2s", "--duration", "100ms", "--", "sh", "-c", script)
     faults = next(row["value"] for row in result["counters"] if row["label"] == "page_faults")
     assert faults < 1000

@@ -62,6 +62,8 @@ static void a_bare_kernel_lacks_everything(void **state)
     check_problems(*state, CONCERNS_ALL, "perf_event_paranoid btf tracefs");
 }
 
-UNIT_MAIN(cmocka_unit_test_setup_teardown(each_disturbance_is_found_for_the_commands_it_concerns, make_tree, remove_tree),
-          cmocka_unit_test_setup_teardown(limits_bind_only_users_without_capabilities, make_tree, remove_tree),
+UNIT_MAIN(cmocka_unit_test_setup_teardown(each_disturbance_is_found_for_the_commands_it_concerns,
+                                          make_tree, remove_tree),
+          cmocka_unit_test_setup_teardown(limits_bind_only_users_without_capabilities, make_tree,
+                                          remove_tree),
           cmocka_unit_test_setup_teardown(a_bare_kernel_lacks_everything, make_tree, remove_tree))

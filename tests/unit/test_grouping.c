@@ -20,7 +20,8 @@ static const char *pack(const struct metric_model *metrics, size_t free_counters
     const char *split = NULL;
     for (size_t index = 0; index < metrics->entries.count; index++) {
         const struct metric_entry *entry = &metrics->entries.items[index];
-        bool is_software = !strncmp(entry->name, "cpu_", 4) || !strcmp(entry->name, "page_faults") ||
+        bool is_software = !strncmp(entry->name, "cpu_", 4) ||
+                           !strcmp(entry->name, "page_faults") ||
                            !strcmp(entry->name, "context_switches");
         counted.packer.pmus[index] = entry->kind == ENTRY_EVENT && !is_software;
     }

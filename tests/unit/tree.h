@@ -17,7 +17,8 @@ struct tree {
     struct model model;
 };
 
-PRINTF_LIKE(3, 4) static inline void put(struct tree *tree, const char *text, const char *format, ...)
+PRINTF_LIKE(3, 4)
+static inline void put(struct tree *tree, const char *text, const char *format, ...)
 {
     char path[PATH_MAX], *end = stpcpy(path, tree->root);
     va_list arguments;
@@ -42,7 +43,8 @@ static inline int make_tree(void **state)
     return 0;
 }
 
-static inline int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+static inline int remove_entry(const char *path, const struct stat *status, int kind,
+                               struct FTW *place)
 {
     return remove(path);
 }
