@@ -62,8 +62,8 @@ static struct error *add_count(struct perf_counts *counts, size_t index, struct 
 
 static uint64_t take_gain(struct cursor *fields, uint64_t *previous)
 {
-    uint64_t now = MAX(cursor_u64(fields), *previous), gain = now - *previous;
-    *previous = now;
+    uint64_t now = cursor_u64(fields), gain = now - MIN(now, *previous);
+    *previous += gain;
     return gain;
 }
 
