@@ -62,7 +62,8 @@ static bool follow_script(char path[PATH_MAX])
 {
     char start[256];
     OWNED(close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    struct slice text = {start, (size_t)MAX(fd < 0 ? 0 : read(fd, start, sizeof start), 0)};
+    ssize_t got = fd < 0 ? 0 : read(fd, start, sizeof start);
+    struct slice text = {start, (size_t)MAX(got, 0)};
     struct slice line = slice_take_until(&text, '\n');
     if (!slice_skip(&line, SLICE("#!")))
         return false;
