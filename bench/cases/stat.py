@@ -37,7 +37,9 @@ def run(folder: Path) -> None:
     if not shutil.which("perf"):
         raise Unavailable("perf is not installed")
     ours, theirs = in_turns(STARTS, folder, "--", "true")
-    compare("start-up with the default events, elapsed", ours.wall_s * 1e3, theirs.wall_s * 1e3, "ms")
+    compare(
+        "start-up with the default events, elapsed", ours.wall_s * 1e3, theirs.wall_s * 1e3, "ms"
+    )
     compare("start-up with the default events, CPU", ours.cpu_s * 1e3, theirs.cpu_s * 1e3, "ms")
     compare("peak memory", ours.peak_mb, theirs.peak_mb, "MB")
     for target, options in (("a command", []), ("the machine", ["-a"])):

@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "base/file.h"
+#include "cli/checkup.h"
 #include "cli/collect.h"
 #include "cli/console.h"
 #include "cli/rotate.h"
@@ -20,6 +21,7 @@ struct record_settings {
     struct sampler_options sampler;
     text_list events;
     int64_t top, rotate_ns, keep;
+    bool strict;
 };
 
 #define FIELD(name) offsetof(struct record_settings, name)
@@ -40,6 +42,7 @@ static const struct option_spec sampling_options[] = {
      "Unwind with the binaries' tables (default), or follow frame pointers."},
     {"stack-size", 0, OPTION_BYTES, FIELD(sampler.stack_bytes), "BYTES",
      "How much of each stack to copy for unwinding (default: 32K; at most 64K).", 8, 65536},
+    {"strict", 0, OPTION_FLAG, FIELD(strict), NULL, STRICT_HELP},
     {0},
 };
 
@@ -181,6 +184,8 @@ static struct error *record_run(void *any_settings, struct invocation *invocatio
                            invocation->files.items[0]);
     bool has_target = false;
     TRY(collect_is_wanted(&settings->collect, invocation, &has_target));
+    if (has_target && !collect_is_remote(&settings->collect))
+        TRY(checkup_warn(CONCERNS_RECORD, settings->strict));
     if (settings->rotate_ns != ROTATE_UNSET)
         return rotate_run(&settings->collect, invocation,
                           (struct rotation_options){.period_ns = settings->rotate_ns,

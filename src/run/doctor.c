@@ -127,6 +127,9 @@ static struct error *try_event(const char *name)
     struct perf_event_attr attr = list.events.items[0].instances.items[0].attr;
     attr.disabled = 1;
     OWNED(close) int fd = perf_open(&attr, 0, -1, -1, 0);
+    if (fd < 0 && errno == ENOENT)
+        return error_new("this machine has no PMU, as is usual for a virtual one; software events "
+                         "still work");
     return fd < 0 ? perf_open_error(errno, name, &attr, TARGET_PROCESSES) : NULL;
 }
 
@@ -139,7 +142,7 @@ static struct error *try_commands(struct doctor *doctor)
     TRY(add_command(doctor, "record, stat: -a, --cgroup", try_target(doctor, TARGET_MACHINE)));
     TRY(add_command(doctor, "record, stat: tracepoints", try_event("sched:sched_switch")));
     return add_command(doctor, "trace, sched, explain; record: wall, off-cpu, Ruby",
-                       bpf_check_usable("this"));
+                       bpf_check_usable("each of these"));
 }
 
 static struct error *list_findings(struct doctor *doctor)
