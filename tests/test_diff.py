@@ -56,7 +56,7 @@ def test_the_kernels_work_and_waits_are_blamed_on_their_caller():
 
 def test_idle_threads_are_not_the_cause():
     def profile(length, sync):
-        idle = {f"pool{i};futex;[blocked]": length for i in range(4)}
+        idle = {f"pool{i};loop_{length};futex;[blocked]": length for i in range(4)}
         return idle | {"app;work": length - sync, "app;fsync;[blocked]": sync}
 
     result = diff(profile(1000, 10), profile(3000, 2010))
@@ -127,13 +127,36 @@ def test_spread_between_repeats(before, after, margin, significant):
     [
         ({"a;f": 61000, "a;g": 39000}, 3),
         ({"a;f": 60000, "a;g": 50000}, 0),
-        ({"a;f": 56000, "a;g": 56000}, 3),
+        ({"a;f": 56000, "a;g": 56000}, 0),
         ({"a;f": 10000, "a;g": 50000}, 0),
     ],
 )
 def test_gate(after, status):
     result = diff({"a;f": 50000, "a;g": 50000}, after, "--fail-over=10", status=status)
     assert result["gate_tripped"] == (status == 3)
+
+
+def test_gate_catches_growth_that_is_spread_thin():
+    def profile(value):
+        return {f"app;f{i}": value for i in range(100)}
+
+    assert diff(profile(1000), profile(1400), "--fail-over=10", status=3)["total"]["significant"]
+    before, after = write_repeats("a", [1000] * 3), write_repeats("b", [1400] * 3)
+    perfglass("diff", before, after, "--fail-over=39", status=3)
+
+
+@pytest.mark.parametrize(
+    "state, after, significant",
+    [
+        ("blocked", 120_000, False),
+        ("blocked", 130_000, True),
+        ("runnable", 190_000, False),
+        ("runnable", 210_000, True),
+    ],
+)
+def test_single_runs_allow_for_waits_that_vary(state, after, significant):
+    result = diff({f"a;f;[{state}]": 100_000}, {f"a;f;[{state}]": after})
+    assert result["changes"][0]["significant"] == significant
 
 
 def test_gate_ignores_growth_within_noise():

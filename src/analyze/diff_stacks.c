@@ -7,16 +7,25 @@
 
 #include <math.h>
 
-/* Waits are timed, not sampled, so a long one is not as uncertain as one heavy sample would be. */
-static const double WAIT_ERROR_SHARE = 0.02;
+/* Blocked time is measured, not sampled, so one long wait is less uncertain than one heavy sample
+ * would be. A wait of a few milliseconds can still happen anywhere by chance. */
+static const double WAIT_ERROR_SHARE = 0.02, WAIT_ERROR_NS = 5e6;
+/* Single runs do not show how runs vary. Waits depend on other programs, and a machine's speed
+ * moves everything at once, so these must change by such a share on top of sampling error. */
+static const double STATE_ALLOWANCES[] = {[THREAD_RUNNABLE] = 1, [THREAD_BLOCKED] = 0.25};
+static const double TOTAL_ALLOWANCE = 0.25;
 
 static const double BUSY_OUTWEIGHS_IDLE = 9;
 
 enum role { AS_FUNCTION, AS_CAUSE, AS_IDLE, ROLES };
 
+struct run_value {
+    double weight, variance, allowance;
+};
+
 struct item {
     struct tally tallies[SIDES];
-    double value, variance; /* in the run at hand */
+    struct run_value value; /* in the run at hand */
 };
 
 /* Where a leaf's weight goes: indexes in `named`. */
@@ -108,24 +117,47 @@ static struct error *comparer_build_tree(struct stack_comparer *comparer, bool l
     return NULL;
 }
 
-/* A stack is idle if it is on both sides, and on each mostly in idle threads. So a thread that has
+/* The thread's name and the function that waits: the frames between may differ between builds. */
+static uint64_t wait_key(const struct call_tree *tree, node_id leaf)
+{
+    node_id root = leaf;
+    while (tree->nodes.items[root].parent)
+        root = tree->nodes.items[root].parent;
+    return map_pair_key(call_tree_node_label(tree, root).name,
+                        call_tree_node_label(tree, call_tree_program_frame(tree, leaf)).name);
+}
+
+/* A wait is idle if it is on both sides, and on each mostly in idle threads. So a thread that has
  * begun to hang is never taken for idle. */
 static struct error *comparer_find_idle(struct stack_comparer *comparer)
 {
+    struct balance {
+        double idle_lead[SIDES];
+    };
     const struct profile *profile = &comparer->diff->profile;
-    size_t count = comparer->tree->nodes.count;
+    const struct call_tree *tree = comparer->tree;
+    SCOPED(map_deinit) MAP(struct balance) balances = {0};
     OWNED(free) bool *idle_sums = calloc(profile->sums.count + 1, sizeof *idle_sums);
-    OWNED(free) double *balances = calloc(count * SIDES, sizeof *balances);
-    TRY_ALLOC(idle_sums && balances && (comparer->idle = calloc(count, sizeof(bool))));
+    TRY_ALLOC(comparer->idle = calloc(tree->nodes.count, sizeof(bool)));
+    TRY_ALLOC(idle_sums);
     TRY(profile_find_idle(profile, comparer->leaves, idle_sums));
     for (size_t i = 0; i < profile->sums.count; i++) {
         const struct stack_sum *sum = &profile->sums.items[i];
-        enum side side = comparer->diff->inputs.items[profile_origin(profile, sum)->input].side;
-        balances[comparer->leaves[i] * SIDES + side] +=
+        const struct sample_origin *origin = profile_origin(profile, sum);
+        if (!comparer->leaves[i] || origin->state != THREAD_BLOCKED)
+            continue;
+        struct balance *balance = map_insert(&balances, wait_key(tree, comparer->leaves[i]));
+        TRY_ALLOC(balance);
+        balance->idle_lead[comparer->diff->inputs.items[origin->input].side] +=
             (double)sum->weight * (idle_sums[i] ? 1 : -BUSY_OUTWEIGHS_IDLE);
     }
-    for (size_t id = 1; id < count; id++)
-        comparer->idle[id] = balances[id * SIDES + BEFORE] > 0 && balances[id * SIDES + AFTER] > 0;
+    for (node_id id = 1; id < tree->nodes.count; id++) {
+        if (call_tree_node_label(tree, id).kind != LABEL_BLOCKED)
+            continue;
+        const struct balance *balance = map_find(&balances, wait_key(tree, id));
+        comparer->idle[id] =
+            balance && balance->idle_lead[BEFORE] > 0 && balance->idle_lead[AFTER] > 0;
+    }
     return NULL;
 }
 
@@ -182,10 +214,20 @@ static struct error *comparer_assign_leaves(struct stack_comparer *comparer)
     return vector_extend_to(&comparer->items, tree->nodes.count + comparer->named.count);
 }
 
-static void item_add(struct item *item, double value, double variance)
+static void item_add(struct item *item, struct run_value more)
 {
-    item->value += value;
-    item->variance += variance;
+    item->value.weight += more.weight;
+    item->value.variance += more.variance;
+    item->value.allowance += more.allowance;
+}
+
+static struct run_value value_of_sum(const struct stack_sum *sum, uint32_t state, double work)
+{
+    double weight = (double)sum->weight, variance = sum->variance;
+    if (state == THREAD_BLOCKED && sum->weight != sum->samples)
+        variance = fmin(variance, pow(fmax(WAIT_ERROR_SHARE * weight, WAIT_ERROR_NS), 2));
+    return (struct run_value){weight / work, variance / work / work,
+                              STATE_ALLOWANCES[state] * weight / work};
 }
 
 static void comparer_tally_run(struct stack_comparer *comparer, enum side side, uint32_t run)
@@ -199,22 +241,21 @@ static void comparer_tally_run(struct stack_comparer *comparer, enum side side, 
         node_id leaf = comparer->leaves[i];
         if (!leaf || input.side != side || input.run != run)
             continue;
-        double value = (double)sum->weight, variance = sum->variance, work = diff->work[side];
-        if (origin->state != THREAD_RUNNING && sum->weight != sum->samples)
-            variance = fmin(variance, pow(WAIT_ERROR_SHARE * value, 2));
+        struct run_value value = value_of_sum(sum, origin->state, diff->work[side]);
         const struct leaf_roles *roles = map_find(&comparer->leaves_roles, leaf);
-        item_add(&named[roles->function], value / work, variance / work / work);
+        item_add(&named[roles->function], value);
         if (!comparer->idle[leaf]) {
-            item_add(&named[roles->cause], value / work, variance / work / work);
-            item_add(&nodes[leaf], value / work, variance / work / work);
+            item_add(&named[roles->cause], value);
+            item_add(&nodes[leaf], value);
         }
     }
     for (size_t id = comparer->tree->nodes.count - 1; id; id--)
-        item_add(&nodes[comparer->tree->nodes.items[id].parent], nodes[id].value,
-                 nodes[id].variance);
+        item_add(&nodes[comparer->tree->nodes.items[id].parent], nodes[id].value);
+    nodes->value.allowance = fmax(nodes->value.allowance, TOTAL_ALLOWANCE * nodes->value.weight);
     VECTOR_EACH(item, &comparer->items) {
-        tally_add(&item->tallies[side], item->value, item->variance);
-        item->value = item->variance = 0;
+        tally_add(&item->tallies[side], item->value.weight, item->value.variance);
+        item->tallies[side].allowance = item->value.allowance;
+        item->value = (struct run_value){0};
     }
 }
 

@@ -60,6 +60,8 @@ void noise_judge(const struct tally tallies[SIDES], const uint32_t runs[SIDES], 
     change->margin = threshold * sqrt(variance);
     if (runs[BEFORE] > 1 || runs[AFTER] > 1)
         change->margin = fmax(change->margin, margin_of_repeats(tallies, runs));
+    else
+        change->margin += fmin(tallies[BEFORE].allowance, tallies[AFTER].allowance);
     /* The last term keeps rounding from counting as a change where there is no noise at all. */
     change->significant =
         fabs(change_difference(change)) > change->margin + 1e-9 * fabs(change->before);

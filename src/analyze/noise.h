@@ -7,6 +7,7 @@
 struct tally {
     double sum, squares;
     double sampling_variance; /* summed over the runs */
+    double allowance; /* how much another run might differ; used only if neither side has repeats */
 };
 
 static inline void tally_add(struct tally *tally, double value, double sampling_variance)

@@ -109,7 +109,8 @@ static void describe_total(struct writer *out, const struct comparison_report *r
 static void describe_method(struct writer *out, const struct comparison *comparison)
 {
     if (comparison->runs[BEFORE] == 1 && comparison->runs[AFTER] == 1)
-        writer_text(out, "One run a side, so noise means sampling error alone.");
+        writer_text(out, "One run a side: noise is sampling error, and a fixed allowance for waits "
+                         "and the total.");
     else
         writer_format(out,
                       "Means of %u and %u runs; noise covers sampling error and the spread "
