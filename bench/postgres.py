@@ -20,7 +20,7 @@ from bench.servers import free_port
 def program(name: str) -> str:
     """Debian keeps the server's programs out of PATH, in a folder for each version."""
     found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-    initdb = found[-1] if found else shutil.which("initdb")
+    initdb = str(found[-1]) if found else shutil.which("initdb")
     if not initdb:
         raise Unavailable("PostgreSQL is not installed")
     return str(Path(initdb).resolve().with_name(name))

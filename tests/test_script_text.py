@@ -111,7 +111,7 @@ def test_inlined_frames_and_source_lines():
 
 def test_a_frame_on_the_line_of_its_record():
     text = (
-        "              dd   1  1.000000:         10 cycles:  ffffffff81000000 f+0x1 ([kernel.kallsyms])\n"
+        "              dd   1  1.000000:         10 cycles:  ffffffff81000000 f ([xfs])\n"
         "  f.c:5\n"
         "             cc1   2  2.000000:         20 cycles:            401000 g (/bin/x)\n"
     )

@@ -199,7 +199,7 @@ static struct error *pass_row(struct call_pipeline *pipeline, struct call_row *r
 static struct error *add_call(struct call_pipeline *pipeline, const struct event *event)
 {
     bool is_request = event->type == EVENT_BLOCK;
-    struct call_kind kind;
+    struct call_kind kind = {0};
     TRY(find_kind(pipeline, is_request ? event->block.operation : event->call.name, is_request,
                   &kind));
     pipeline->calls++;
@@ -232,7 +232,7 @@ static struct error *add_call(struct call_pipeline *pipeline, const struct event
 
 static struct error *add_total(struct call_pipeline *pipeline, const struct call_total_event *total)
 {
-    struct call_kind kind;
+    struct call_kind kind = {0};
     TRY(find_kind(pipeline, total->name, false, &kind));
     pipeline->calls += total->count;
     if (!pipeline->next->add_total)

@@ -1,30 +1,31 @@
 #include "analyze/call_summary.h"
 
-static struct error *find_totals(struct call_summary *summary, string_id name,
-                                 struct call_totals **totals)
+/* NULL without memory. */
+static struct call_totals *find_totals(struct row_sink *sink, string_id name)
 {
+    struct call_summary *summary = CONTAINER_OF(sink, struct call_summary, sink);
     size_t *number = map_insert(&summary->numbers, name);
-    TRY_ALLOC(number);
-    if (!*number) {
-        TRY(vector_push(&summary->calls, (struct call_totals){model_string(summary->model, name)}));
-        *number = summary->calls.count;
+    if (number && !*number) {
+        struct error *error =
+            vector_push(&summary->calls, (struct call_totals){model_string(summary->model, name)});
+        *number = error ? 0 : summary->calls.count;
+        error_free(error);
     }
-    *totals = &summary->calls.items[*number - 1];
-    return NULL;
+    return number && *number ? &summary->calls.items[*number - 1] : NULL;
 }
 
 static struct error *summary_add(struct row_sink *sink, const struct call_row *row)
 {
-    struct call_totals *totals = NULL;
-    TRY(find_totals(CONTAINER_OF(sink, struct call_summary, sink), row->name, &totals));
+    struct call_totals *totals = find_totals(sink, row->name);
+    TRY_ALLOC(totals);
     totals->errors += call_row_failed(row);
     return histogram_add(&totals->durations, row->duration_ns);
 }
 
 static struct error *summary_add_total(struct row_sink *sink, const struct call_total_event *total)
 {
-    struct call_totals *totals = NULL;
-    TRY(find_totals(CONTAINER_OF(sink, struct call_summary, sink), total->name, &totals));
+    struct call_totals *totals = find_totals(sink, total->name);
+    TRY_ALLOC(totals);
     totals->errors += total->errors;
     histogram_add_totals(&totals->durations, total->total_ns, total->max_ns);
     return histogram_add_bucket(&totals->durations, histogram_bucket(total->max_ns), total->count);
