@@ -117,8 +117,9 @@ void bpf_unit_close(struct bpf_unit *unit)
 {
     if (!unit)
         return;
-    VECTOR_EACH(link, &unit->links)
-        bpf_link__destroy(*link);
+    /* Last first: removing the earlier of two programs on a tracepoint waits for an RCU period. */
+    while (unit->links.count)
+        bpf_link__destroy(unit->links.items[--unit->links.count]);
     VECTOR_EACH(section, &unit->shared)
         munmap(section->memory, section->size);
     ring_buffer__free(unit->ring);

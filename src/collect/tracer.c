@@ -195,8 +195,6 @@ static struct error *tracer_prepare(struct collector *collector)
     TRY(bpf_unit_load(tracer->unit));
     TRY(bpf_unit_share(tracer->unit, ".data.state", (void **)&tracer->state));
     TRY(bpf_unit_open_ring(tracer->unit, "ring", collector, TAG_RECORD));
-    if (tracer->settings.switch_stacks)
-        tracer_find_scheduler(&tracer->decoder);
     if (collector->needs_stacks)
         TRY(ruby_adopt_unit(collector->collection->ruby, tracer->unit));
     TRY(bpf_unit_attach(tracer->unit));

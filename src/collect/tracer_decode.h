@@ -10,6 +10,7 @@ struct tracer_decoder {
     uint64_t line; /* counts calls and requests, as a text would */
     /* Where the scheduler's code lies; 0 if unknown. */
     uint64_t scheduler_start, scheduler_end;
+    bool has_sought_scheduler;
 };
 
 MUST_CHECK struct error *tracer_decode(struct tracer_decoder *decoder,
@@ -18,8 +19,6 @@ MUST_CHECK struct error *tracer_name_call(struct tracer_decoder *decoder, uint32
                                           string_id *name);
 void tracer_decoder_deinit(struct tracer_decoder *decoder);
 
-/* Sets the scheduler's addresses, which tracer_decode_stack() needs for the stacks of switches. */
-void tracer_find_scheduler(struct tracer_decoder *decoder);
 /* Sets the event's stack from a record of `size` bytes. */
 MUST_CHECK struct error *tracer_decode_stack(struct tracer_decoder *decoder,
                                              const struct stack_record *record, size_t size,

@@ -6,8 +6,9 @@
 
 DEFINE_OWNED(FILE, fclose)
 
-void tracer_find_scheduler(struct tracer_decoder *decoder)
+static void find_scheduler(struct tracer_decoder *decoder)
 {
+    decoder->has_sought_scheduler = true;
     OWNED(fclose) FILE *symbols = fopen("/proc/kallsyms", "re");
     char line[640];
     while (symbols && !decoder->scheduler_end && fgets(line, sizeof line, symbols)) {
@@ -23,10 +24,13 @@ void tracer_find_scheduler(struct tracer_decoder *decoder)
 }
 
 /* The stack of a switch begins with our own program, and the tracepoint's code that called it. */
-static size_t count_own_frames(const struct tracer_decoder *decoder,
-                               const struct stack_record *record)
+static size_t count_own_frames(struct tracer_decoder *decoder, const struct stack_record *record)
 {
-    for (size_t i = 0; record->event.type == EVENT_SWITCH && i < record->kernel_count; i++)
+    if (record->event.type != EVENT_SWITCH)
+        return 0;
+    if (!decoder->has_sought_scheduler)
+        find_scheduler(decoder);
+    for (size_t i = 0; i < record->kernel_count; i++)
         if (record->kernel[i] >= decoder->scheduler_start &&
             record->kernel[i] < decoder->scheduler_end)
             return i;

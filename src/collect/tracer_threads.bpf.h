@@ -70,7 +70,10 @@ static __always_inline void name_task(struct task_name *name, struct task_struct
     } else {
         task_ids_in(task, settings.pid_namespace, &name->pid, &name->tid);
     }
-    bpf_core_read(name->comm, sizeof name->comm, &task->comm);
+    /* Two plain loads: a helper would cost as much as the rest of a record. */
+    const __u64 *comm = (const void *)&task->comm;
+    name->comm_words[0] = comm[0];
+    name->comm_words[1] = comm[1];
 }
 
 /* `thread` is NULL for a bystander. */

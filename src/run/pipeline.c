@@ -115,13 +115,14 @@ struct error *pipeline_prepare(struct pipeline *pipeline, const struct target *t
         needs_stacks |= (*collector)->needs_stacks;
     if (needs_stacks)
         TRY(pipeline_prepare_stacks(pipeline));
+    /* It takes as long as loading BPF programs, so the two go side by side. */
+    if (needs_stacks && geteuid() == 0)
+        TRY(namer_prepare_kernel(pipeline->namer));
     VECTOR_EACH(collector, &pipeline->collectors) {
         (*collector)->collection = collection;
         (*collector)->index = (uint16_t)(collector - pipeline->collectors.items);
         TRY((*collector)->ops->prepare(*collector));
     }
-    if (needs_stacks && geteuid() == 0)
-        TRY(namer_prepare_kernel(pipeline->namer));
     return needs_stacks ? ruby_attach(collection->ruby) : NULL;
 }
 
