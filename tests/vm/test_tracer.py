@@ -10,9 +10,19 @@ IN_GROUP = "sh -c 'echo $$ >/sys/fs/cgroup/traced/inner/cgroup.procs; exec {}'"
 TARGETS = {"command": "", "machine": "-a", "cgroup": "--cgroup /sys/fs/cgroup/traced"}
 
 
-@pytest.fixture(params=TARGETS)
-def target(request):
-    return request.param
+@pytest.fixture(params=[*(f"x86-{name}" for name in TARGETS), "arm-machine"])
+def case(request):
+    return request.param.split("-")
+
+
+@pytest.fixture
+def guest(request, case):
+    return request.getfixturevalue(case[0])
+
+
+@pytest.fixture
+def target(case):
+    return case[1]
 
 
 def observe(guest, target, options, program):
