@@ -52,7 +52,7 @@ static bool follows_arguments(struct slice tail)
     while (slice_skip(&type, SLICE("[")))
         continue;
     if (type.size &&
-        (type.data[0] == 'L' || (type.size == 1 && memchr("VZBCSIJFD", *type.data, 9))))
+        (type.data[0] == 'L' || (type.size == 1 && slice_search(SLICE("VZBCSIJFD"), type))))
         return true;
     while (slice_skip(&tail, SLICE(" ")) || slice_skip(&tail, SLICE("&")) ||
            slice_skip(&tail, SLICE("const")) || slice_skip(&tail, SLICE("volatile")))
