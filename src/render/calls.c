@@ -247,7 +247,7 @@ static struct error *listing_add(struct row_sink *sink, const struct call_row *r
     struct writer *out = listing->out;
     if (!listing->has_started || row->input != listing->input)
         TRY(start_input(listing, row->input));
-    struct slice name;
+    struct slice name = {0};
     TRY(find_escaped(listing, row->name, &name));
     char *start = writer_reserve(out, NUMBERS_BYTES + listing->file.size + name.size);
     if (!start)
