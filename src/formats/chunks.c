@@ -1,6 +1,7 @@
 #include "formats/chunks.h"
 
 #include "base/bounds.h"
+#include "base/clock.h"
 #include "base/thread.h"
 
 #include <inttypes.h>
@@ -8,6 +9,10 @@
 
 /* The text and its tokens then fit into a core's own cache. */
 enum { DEFAULT_CHUNK_BYTES = 256 * 1024 };
+
+/* A wait is mostly shorter than the parsing of a chunk, and waking from sleep can take far longer.
+ */
+#define SPIN_NS (300 * NS_PER_US)
 
 struct chunk_thread {
     struct chunks *chunks;
@@ -30,7 +35,7 @@ struct chunks {
 
     pthread_mutex_t turn_lock;
     pthread_cond_t turn_changed;
-    uint64_t delivered;
+    _Atomic uint64_t delivered;
     struct error *error; /* of the earliest chunk that failed */
 };
 
@@ -83,12 +88,23 @@ static struct error *take_chunk(struct chunks *chunks, struct writer *buffer, st
     return writer_status(&chunks->unfinished_line);
 }
 
+static void lock_eagerly(pthread_mutex_t *lock)
+{
+    for (int64_t end_ns = clock_now_ns() + SPIN_NS; clock_now_ns() < end_ns;)
+        if (pthread_mutex_trylock(lock) == 0)
+            return;
+    pthread_mutex_lock(lock);
+}
+
 /* Takes over `error`. False once any chunk has failed. */
 static bool deliver_in_turn(struct chunk_thread *thread, uint64_t turn, const struct chunk *chunk,
                             struct error *error)
 {
     struct chunks *chunks = thread->chunks;
-    pthread_mutex_lock(&chunks->turn_lock);
+    for (int64_t end_ns = clock_now_ns() + SPIN_NS;
+         chunks->delivered != turn && clock_now_ns() < end_ns;)
+        continue;
+    lock_eagerly(&chunks->turn_lock);
     while (chunks->delivered != turn)
         pthread_cond_wait(&chunks->turn_changed, &chunks->turn_lock);
     if (!error && !chunks->error)
@@ -106,7 +122,7 @@ static bool process_chunk(struct chunk_thread *thread)
 {
     struct chunks *chunks = thread->chunks;
     struct chunk chunk = {0};
-    pthread_mutex_lock(&chunks->read_lock);
+    lock_eagerly(&chunks->read_lock);
     if (chunks->ended) {
         pthread_mutex_unlock(&chunks->read_lock);
         return false;
