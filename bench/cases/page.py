@@ -1,10 +1,12 @@
 """The HTML report of a million samples over 50,000 distinct stacks."""
 
 import random
+import subprocess
 from pathlib import Path
+from typing import IO
 
 from bench.browser import Page, browser_page
-from bench.measure import PERFGLASS, measure, show
+from bench.measure import PERFGLASS, show
 
 SAMPLES, STACKS, FUNCTIONS = 1_000_000, 50_000, 8_000
 
@@ -39,17 +41,16 @@ def make_stacks(chance: random.Random) -> list[str]:
     return ["".join(f"\t1 {name} (/app)\n" for name in reversed(stack)) for stack in stacks]
 
 
-def write_samples(path: Path) -> None:
+def write_samples(out: IO[str]) -> None:
     """The hard case for the page's size: stacks come in random order, and periods vary."""
     chance = random.Random(1)
     stacks = make_stacks(chance)
     order = [i % STACKS for i in range(SAMPLES)]
     chance.shuffle(order)
-    with path.open("w") as out:
-        for i, stack in enumerate(order):
-            period = chance.randint(2_000_000, 4_000_000)
-            out.write(f"app 7/{7 + stack % 16} {100 + i / 16000:.6f}: {period} cycles:\n")
-            out.write(stacks[stack] + "\n")
+    for i, stack in enumerate(order):
+        period = chance.randint(2_000_000, 4_000_000)
+        out.write(f"app 7/{7 + stack % 16} {100 + i / 16000:.6f}: {period} cycles:\n")
+        out.write(stacks[stack] + "\n")
 
 
 def time_page(page: Page, file: Path) -> None:
@@ -70,10 +71,11 @@ def time_page(page: Page, file: Path) -> None:
 
 
 def run(folder: Path) -> None:
-    samples, file = folder / "samples.txt", folder / "report.html"
+    file = folder / "report.html"
     with browser_page() as page:
-        write_samples(samples)
-        cost = measure(PERFGLASS, "report", samples, "-o", file)
-        detail = f"written in {cost.wall_s:.1f} s and {cost.peak_mb:.0f} MB"
-        show("size of the page", file.stat().st_size / 1e6, "MB", at_most=5, detail=detail)
+        command = [str(PERFGLASS), "report", "-o", str(file)]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, text=True) as report:
+            assert report.stdin
+            write_samples(report.stdin)
+        show("size of the page", file.stat().st_size / 1e6, "MB", at_most=5)
         time_page(page, file)

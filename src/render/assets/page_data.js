@@ -69,13 +69,20 @@ class VarintReader {
     return this.bytes.subarray(this.at, (this.at += size));
   }
 
-  /** The numbers of a run. */
-  column() {
+  /**
+   * The numbers of a run. Fresh memory is most of the cost, so a narrow array is worth asking for.
+   * @template {Float64Array | Uint32Array | Uint16Array} Values
+   * @param {new (length: number) => Values} Kind
+   */
+  column(Kind) {
     const reader = new VarintReader(this.run());
-    const values = new Float64Array(reader.bytes.length);
+    const { bytes } = reader;
+    const values = new Kind(bytes.length);
+    values.set(bytes); // right as it is, up to the first number that needs a second byte
     let count = 0;
-    while (reader.at < reader.bytes.length) values[count++] = reader.next();
-    return values.subarray(0, count);
+    while (count < bytes.length && bytes[count] < 128) count++;
+    for (reader.at = count; reader.at < bytes.length; count++) values[count] = reader.next();
+    return /** @type {Values} */ (values.subarray(0, count));
   }
 }
 
@@ -86,15 +93,16 @@ class Cells {
    * @param {number} width of a column
    */
   constructor(reader, width) {
-    const lengths = reader.column();
+    const lengths = reader.column(Uint32Array);
     this.width = width;
-    this.columns = reader.column();
-    this.values = reader.column();
+    this.columns = reader.column(Uint16Array);
+    this.values = reader.column(Uint32Array);
     this.starts = new Uint32Array(lengths.length + 1);
-    lengths.forEach((length, series) => {
-      const end = (this.starts[series + 1] = this.starts[series] + length);
-      for (let i = this.starts[series] + 1; i < end; i++) this.columns[i] += this.columns[i - 1];
-    });
+    const { starts, columns } = this;
+    for (let series = 0; series < lengths.length; series++) {
+      const end = (starts[series + 1] = starts[series] + lengths[series]);
+      for (let i = starts[series] + 1; i < end; i++) columns[i] += columns[i - 1];
+    }
   }
 
   /**
@@ -103,11 +111,17 @@ class Cells {
    * @param {TimeRange} [range]
    */
   sum(series, range) {
-    const first = range ? range.from / this.width - 0.5 : -1;
-    const end = range ? range.to / this.width - 0.5 : Infinity;
+    const { columns, values } = this;
+    let start = this.starts[series];
+    let end = this.starts[series + 1];
+    if (range) {
+      const from = range.from / this.width - 0.5;
+      const to = range.to / this.width - 0.5;
+      while (start < end && columns[start] < from) start++;
+      while (start < end && columns[end - 1] >= to) end--;
+    }
     let sum = 0;
-    for (let i = this.starts[series]; i < this.starts[series + 1]; i++)
-      if (this.columns[i] >= first && this.columns[i] < end) sum += this.values[i];
+    while (start < end) sum += values[start++];
     return sum;
   }
 
@@ -130,19 +144,23 @@ async function unpack(packed, columnWidth) {
   const text = atob(packed);
   const deflated = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) deflated[i] = text.charCodeAt(i);
-  const stream = new Blob([deflated]).stream().pipeThrough(new DecompressionStream("deflate"));
+  const stream = new Response(deflated).body?.pipeThrough(new DecompressionStream("deflate"));
   const reader = new VarintReader(new Uint8Array(await new Response(stream).arrayBuffer()));
   // In the order of `enum pack_column`.
   return {
     header: JSON.parse(new TextDecoder().decode(reader.run())),
-    nodes: { climbs: reader.column(), labels: reader.column(), colours: reader.column() },
+    nodes: {
+      climbs: reader.column(Uint32Array),
+      labels: reader.column(Uint32Array),
+      colours: reader.column(Uint32Array),
+    },
     parts: {
-      leaves: reader.column(),
-      threads: reader.column(),
-      phases: reader.column(),
-      weights: reader.column(),
-      samples: reader.column(),
-      idle: reader.column(),
+      leaves: reader.column(Uint32Array),
+      threads: reader.column(Uint32Array),
+      phases: reader.column(Uint32Array),
+      weights: reader.column(Float64Array),
+      samples: reader.column(Float64Array),
+      idle: reader.column(Uint32Array),
     },
     cells: new Cells(reader, columnWidth),
   };

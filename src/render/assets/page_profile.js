@@ -9,12 +9,8 @@
  * @property {number} function the same for labels that differ only in being inlined
  */
 
-/**
- * In a comparison, `runnable` and `blocked` give way to `before` and `after`, and `weight` is the
- * width on screen.
- * @typedef {[weight: number, samples: number, runnableOrBefore: number, blockedOrAfter: number]} Amount
- */
-
+// An amount is weight, samples, runnable and blocked. In a comparison, the last two are before and
+// after, and the weight is the width on screen.
 const AMOUNT_SIZE = 4;
 const PROGRAM_KINDS = ["user", "JIT", "Ruby"];
 
@@ -38,7 +34,7 @@ class Profile {
     /** @type {Label[]} one label for each function */
     this.functions = [];
     this.labels = this.readLabels(header.labels);
-    this.nodeLabels = Uint32Array.from(nodes.labels);
+    this.nodeLabels = nodes.labels;
     this.nodeColours = nodes.colours;
     this.parents = new Int32Array(nodes.labels.length);
     this.ends = new Uint32Array(nodes.labels.length);
@@ -69,7 +65,7 @@ class Profile {
     });
   }
 
-  /** @param {Float64Array} climbs */
+  /** @param {Uint32Array} climbs */
   link(climbs) {
     const { parents, ends } = this;
     for (let node = 0; node < parents.length; node++) {
@@ -140,14 +136,18 @@ class Profile {
 }
 
 /**
- * @param {Float64Array | Amount} into
+ * @param {Float64Array} into
  * @param {number} place
  * @param {Float64Array} from
  * @param {number} fromPlace
  */
 function addAmount(into, place, from, fromPlace) {
-  for (let i = 0; i < AMOUNT_SIZE; i++)
-    into[place * AMOUNT_SIZE + i] += from[fromPlace * AMOUNT_SIZE + i];
+  const target = place * AMOUNT_SIZE;
+  const source = fromPlace * AMOUNT_SIZE;
+  into[target] += from[source];
+  into[target + 1] += from[source + 1];
+  into[target + 2] += from[source + 2];
+  into[target + 3] += from[source + 3];
 }
 
 /** What a choice of thread, phase and time leaves of a profile. */
@@ -203,8 +203,7 @@ class Sums {
   /** @param {boolean[]} matches by label */
   matched(matches) {
     const holds = this.profile.stacksHolding(matches);
-    /** @type {Amount} */
-    const amount = [0, 0, 0, 0];
+    const amount = new Float64Array(AMOUNT_SIZE);
     this.profile.parts.leaves.forEach((leaf, part) => {
       if (holds[leaf]) addAmount(amount, 0, this.parts, part);
     });
@@ -307,8 +306,7 @@ function uprightFrame(sums, node = 0, parent = undefined) {
  */
 function invertedFrame(sums, stacks, parent) {
   const { nodeLabels, parents } = sums.profile;
-  /** @type {Amount} */
-  const amount = [0, 0, 0, 0];
+  const amount = new Float64Array(AMOUNT_SIZE);
   for (const part of stacks.parts) addAmount(amount, 0, sums.parts, part);
   /** @type {Frame} */
   const frame = {

@@ -24,6 +24,21 @@ class ProfileTimeline {
     this.group = Math.ceil(columns / Math.max(24, Math.min(200, samples / 16)));
     this.width = cells.width * this.group;
     this.places = Math.ceil(columns / this.group);
+    this.functionRows = once(() =>
+      this.gather(
+        (part) => (this.chosen(part) ? profile.programFunction(parts.leaves[part]) : -1),
+        TIMELINE_FUNCTIONS,
+        () => 1,
+      ),
+    );
+    this.threadRows = whenChanged((/** @type {string} */ query, /** @type {number} */ count) => {
+      const test = nameMatcher(query);
+      const wanted = profile.threads.map(({ name }) => test(name));
+      const keyOf = (/** @type {number} */ part) =>
+        this.inPhase(part) && wanted[parts.threads[part]] ? parts.threads[part] : -1;
+      return this.gather(keyOf, count, (state) => (state === 2 ? 0.001 : 1));
+    });
+    this.card = whenChanged((/** @type {string} */ query) => this.makeCard(query));
   }
 
   /**
@@ -34,23 +49,25 @@ class ProfileTimeline {
    */
   gather(keyOf, count, rank) {
     const { cells, parts, cellWeights } = this.profile;
-    const keys = parts.leaves.map((_, part) => keyOf(part));
+    const keys = new Int32Array(parts.leaves.length);
     const stateOf = (/** @type {number} */ part) => this.profile.stateOf(parts.leaves[part]);
-    /** @type {Map<number, number>} */
-    const ranks = new Map();
-    keys.forEach((key, part) => {
-      if (key >= 0)
-        ranks.set(key, (ranks.get(key) ?? 0) + parts.weights[part] * rank(stateOf(part)));
-    });
-    const heaviest = [...ranks].sort((left, right) => right[1] - left[1]).slice(0, count);
-    const rows = new Map(
-      heaviest.map(([key]) => [key, STATES.map(() => new Float64Array(this.places))]),
+    const ranks = new Float64Array(
+      Math.max(this.profile.functions.length, this.profile.threads.length),
     );
-    keys.forEach((key, part) => {
-      const row = rows.get(key)?.[stateOf(part)];
-      if (row) cells.addTo(part, row, this.group, cellWeights[part]);
-    });
-    return { rows: [...rows], left: ranks.size - rows.size };
+    for (let part = 0; part < keys.length; part++) {
+      const key = (keys[part] = keyOf(part));
+      if (key >= 0) ranks[key] += parts.weights[part] * rank(stateOf(part));
+    }
+    const present = [...ranks.keys()].filter((key) => ranks[key]);
+    const heaviest = present.sort((left, right) => ranks[right] - ranks[left]).slice(0, count);
+    const rows = new Map(
+      heaviest.map((key) => [key, STATES.map(() => new Float64Array(this.places))]),
+    );
+    for (let part = 0; part < keys.length; part++) {
+      const states = rows.get(keys[part]);
+      if (states) cells.addTo(part, states[stateOf(part)], this.group, cellWeights[part]);
+    }
+    return { rows: [...rows], left: present.length - rows.size };
   }
 
   /**
@@ -116,11 +133,7 @@ class ProfileTimeline {
   heatStrips(query) {
     const { profile } = this;
 
-    const { rows } = this.gather(
-      (part) => (this.chosen(part) ? profile.programFunction(profile.parts.leaves[part]) : -1),
-      TIMELINE_FUNCTIONS,
-      () => 1,
-    );
+    const { rows } = this.functionRows();
     const strips = rows.map(([key, states]) =>
       this.heatStrip(profile.functions[key].name, states, "heat"),
     );
@@ -173,18 +186,11 @@ class ProfileTimeline {
    * @param {string} query
    * @param {boolean} [onlyThreads]
    */
-  card(query, onlyThreads) {
+  makeCard(query, onlyThreads) {
     const { profile } = this;
-    const test = nameMatcher(onlyThreads ? query : "");
-    const wanted = profile.threads.map(({ name }) => test(name));
-    const { rows, left } = this.gather(
-      (part) =>
-        this.inPhase(part) && wanted[profile.parts.threads[part]]
-          ? profile.parts.threads[part]
-          : -1,
-      onlyThreads ? SCHEDULER_THREADS : TIMELINE_THREADS,
-      (state) => (state === 2 ? 0.001 : 1),
-    );
+    const { rows, left } = onlyThreads
+      ? this.threadRows(query, SCHEDULER_THREADS)
+      : this.threadRows("", TIMELINE_THREADS);
     const busiest = greatest(rows.map(([, states]) => greatest(this.sum(states))));
     const top = profile.unit === "nanoseconds" ? this.width : busiest;
     const threads = rows.map(([key, states]) =>

@@ -102,8 +102,8 @@ class Views {
         ),
     );
     this.timeline = whenChanged(
-      /** @type {(profile: Profile, thread: string, phase: string, query: string) => Panel} */
-      (profile, thread, phase, query) => new ProfileTimeline(profile, thread, phase).card(query),
+      /** @type {(profile: Profile, thread: string, phase: string) => ProfileTimeline} */
+      (profile, thread, phase) => new ProfileTimeline(profile, thread, phase),
     );
     this.flame = whenChanged((/** @type {Sums} */ sums) => new FlameView(sums));
     this.functions = whenChanged((/** @type {Sums} */ sums) => new FunctionsView(sums));
@@ -153,7 +153,7 @@ class Views {
     const sums = this.sums(profile, thread, phase, from, to);
     const main = title === VIEW_FLAME ? this.flame(sums) : this.functions(sums);
     return profile.timed && DATA.duration
-      ? [this.timeline(profile, thread, phase, query), main]
+      ? [this.timeline(profile, thread, phase).card(query), main]
       : [main];
   }
 
@@ -172,7 +172,7 @@ class Views {
       const names = this.calls.latencies.names().map((name) => [name, name]);
       menus.push(choiceMenu("name", [["", "All calls"], ...names]));
     } else if (title === VIEW_SCHEDULER && this.states) {
-      panels.push(new ProfileTimeline(this.states, "", "").card(address.get("search"), true));
+      panels.push(new ProfileTimeline(this.states, "", "").makeCard(address.get("search"), true));
       const { thread, from, to } = Object.fromEntries(address.values);
       if (thread || from || to) panels.push(statesPanel(this.states));
     }
