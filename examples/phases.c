@@ -34,11 +34,11 @@ static int show_function(const struct perfglass_function *function, void *contex
 
 static void show_phase(perfglass_recording *recording, const char *phase)
 {
-    double cpu_ms = 0, faults = 0;
+    double cpu_ns = 0, faults = 0;
     int shown = 0;
-    check(perfglass_get_counter(recording, phase, "task-clock", &cpu_ms));
+    check(perfglass_get_counter(recording, phase, "task-clock", &cpu_ns));
     check(perfglass_get_counter(recording, phase, "page-faults", &faults));
-    printf("%s: %.0f ms of CPU, %.0f page faults\n", phase, cpu_ms, faults);
+    printf("%s: %.0f ms of CPU, %.0f page faults\n", phase, cpu_ns / 1e6, faults);
     check(perfglass_each_function(recording, phase, show_function, &shown));
 }
 

@@ -102,7 +102,7 @@ int perfglass_exit_status(const perfglass_recording *recording);
 /* Wherever there is a `phase` below, NULL means the whole recording. */
 
 /* A metric such as "cycles_per_second" or "cpi", or the count of an event such as "page-faults".
- * What could not be counted is ENODATA, never 0. */
+ * Clocks count nanoseconds. What could not be counted is ENODATA, never 0. */
 perfglass_error *perfglass_get_counter(perfglass_recording *recording, const char *phase,
                                        const char *name, double *value);
 

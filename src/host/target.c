@@ -1,6 +1,7 @@
 #include "host/target.h"
 
 #include "base/map.h"
+#include "base/thread.h"
 #include "host/process_search.h"
 
 #include <errno.h>
@@ -171,6 +172,15 @@ static struct error *list_cgroup_members(const char *folder, int_list *pids)
     return NULL;
 }
 
+/* Where the library observes the program that hosts it. */
+static bool is_our_thread(int pid, int tid)
+{
+    char name[32];
+    return pid == getpid() &&
+           host_read_line(THIS_HOST, name, sizeof name, "/proc/%d/task/%d/comm", pid, tid) &&
+           slice_starts_with(slice_of(name), SLICE(THREAD_NAME_PREFIX));
+}
+
 struct error *target_list_threads(const struct target *target, thread_list *threads)
 {
     threads->count = 0;
@@ -191,7 +201,8 @@ struct error *target_list_threads(const struct target *target, thread_list *thre
         tids.count = 0;
         TRY(process_list_numbers(folder, &tids));
         VECTOR_EACH(tid, &tids)
-            TRY(vector_push(threads, (struct target_thread){*pid, *tid}));
+            if (!is_our_thread(*pid, *tid))
+                TRY(vector_push(threads, (struct target_thread){*pid, *tid}));
     }
     return NULL;
 }

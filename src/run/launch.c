@@ -1,5 +1,6 @@
 #include "run/launch.h"
 
+#include "base/clock.h"
 #include "base/scope.h"
 
 #include <errno.h>
@@ -21,6 +22,8 @@ static void child_arrange(const struct launch_options *options)
     for (int fd = 0; fd < (int)COUNT_OF(options->fds); fd++)
         if (options->fds[fd] > STDERR_FILENO)
             dup2(options->fds[fd], fd);
+    if (options->signal_mask)
+        sigprocmask(SIG_SETMASK, options->signal_mask, NULL);
     if (options->own_group)
         setsid();
     if (options->shielded) {
@@ -66,6 +69,7 @@ struct error *launch_release(struct launch *launch)
 {
     OWNED(close) int barrier_fd = take_fd(&launch->barrier_fd);
     int failure = 0;
+    launch->released_ns = clock_now_ns();
     /* A successful exec closes the other end. */
     if (send(barrier_fd, "", 1, MSG_NOSIGNAL) < 0 ||
         TEMP_FAILURE_RETRY(read(barrier_fd, &failure, sizeof failure)) < 0)

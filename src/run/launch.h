@@ -4,11 +4,14 @@
 
 #include "base/error.h"
 
+#include <signal.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Zeroed runs the command as a shell would. */
 struct launch_options {
-    int fds[3];     /* replace standard input, output and error, where above 2 */
+    int fds[3];                  /* replace standard input, output and error, where above 2 */
+    const sigset_t *signal_mask; /* NULL for the calling thread's */
     bool own_group; /* a session of its own: Ctrl-C misses it, and ending it ends all it started */
     bool shielded;  /* keeps the terminal, but ignores the signals that ask a job to stop */
 };
@@ -19,6 +22,7 @@ struct launch {
     const char *name;
     int pid_fd; /* readable once it has ended */
     int barrier_fd;
+    int64_t released_ns;
     bool ended;
     bool status_is_lost; /* the host program ignores SIGCHLD, or reaps every child itself */
     int exit_status;     /* as a shell reports it; 0 if we ended it */

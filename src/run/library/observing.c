@@ -26,6 +26,7 @@ struct perfglass_session {
     struct arena texts;
     const char *name, *sample_event, *counter_events;
     uint32_t host_pid;
+    sigset_t signal_mask; /* the caller's, for a command */
 };
 
 static void observer_destroy(struct perfglass_session *observer)
@@ -40,7 +41,7 @@ static void observer_destroy(struct perfglass_session *observer)
 
 DEFINE_OWNED(struct perfglass_session, observer_destroy)
 
-/* The samples of our own threads are no part of the program that hosts us. */
+/* The waits of our own threads are no part of the program that hosts us. */
 static struct error *observer_consume(struct sink *sink, const struct event *events, size_t count)
 {
     struct perfglass_session *observer = CONTAINER_OF(sink, struct perfglass_session, sink);
@@ -120,6 +121,33 @@ static struct error *observer_open_capture(struct perfglass_session *observer, c
     return observer->reading_fd < 0 ? error_system(errno, "cannot read %s", path) : NULL;
 }
 
+struct attachment {
+    struct perfglass_session *observer;
+    const struct target_spec *target;
+};
+
+static void *attach_run(void *argument)
+{
+    const struct attachment *attachment = argument;
+    struct perfglass_session *observer = attachment->observer;
+    return session_start(observer->session, attachment->target, &observer->model, &observer->sink);
+}
+
+/* Threads inherit their parent's perf events. Were ours started from the caller's thread, a program
+ * that observes itself would count our work as its own. */
+static struct error *observer_attach(struct perfglass_session *observer,
+                                     const struct target_spec *target)
+{
+    struct attachment attachment = {observer, target};
+    pthread_t thread;
+    void *error = NULL;
+    pthread_sigmask(SIG_SETMASK, NULL, &observer->signal_mask);
+    session_launch(observer->session)->options.signal_mask = &observer->signal_mask;
+    TRY(thread_start(&thread, THREAD_NAME_PREFIX "start", attach_run, &attachment));
+    pthread_join(thread, &error);
+    return error;
+}
+
 static struct error *observer_start(const struct perfglass_options *given,
                                     struct perfglass_session **session)
 {
@@ -146,7 +174,7 @@ static struct error *observer_start(const struct perfglass_options *given,
         {observer_consume, observer_flush}, .reading_fd = -1, .host_pid = (uint32_t)getpid()};
     TRY(observer_equip(observer, &options));
     TRY(observer_open_capture(observer, options.capture_path));
-    TRY(session_start(observer->session, &target, &observer->model, &observer->sink));
+    TRY(observer_attach(observer, &target));
     if (options.capture_path)
         TRY(capture_file_publish(&observer->capture));
     *session = TAKE(observer);

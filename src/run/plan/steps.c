@@ -105,7 +105,7 @@ static struct error *await_command(const struct phase_step *step, struct launch 
                                    struct session *session, int64_t *command_ns)
 {
     const struct plan_phase *phase = step->phase;
-    int64_t start_ns = clock_now_ns();
+    int64_t start_ns = launch->released_ns;
     while (!launch_wait(launch, POLL_MS)) {
         if (step->watch->poll(step->watch))
             return error_new("interrupted");
