@@ -75,6 +75,13 @@ def corpus(path):
     return file if file.exists() else pytest.skip(f"../shared/corpus/{path} is absent")
 
 
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rsplit(") ", 1)[1][0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
 def wait_until(condition, what, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):

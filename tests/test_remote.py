@@ -9,14 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import PERFGLASS, folded, needs_root, perfglass, perfglass_json, share, tool
-from support import wait_until, workload
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rsplit(") ", 1)[1][0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
+from support import is_running, wait_until, workload
 
 
 def children(pid):

@@ -1,0 +1,181 @@
+"""The installed library, through its examples. tests/unit/test_library.c has the finer points."""
+
+import ctypes
+import errno
+import gzip
+import json
+import os
+import re
+import runpy
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from support import BUILD, FIXTURES, ROOT, SANITIZED, needs_root, perfglass_json, run, tool
+from support import workload
+
+pytestmark = pytest.mark.skipif(SANITIZED, reason="Python cannot load a sanitized library")
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    root = tmp_path_factory.mktemp("installed")
+    run("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", root)
+    library = next(root.rglob("libperfglass.so.0"))
+    environment = os.environ | {
+        "LD_LIBRARY_PATH": str(library.parent),
+        "PKG_CONFIG_PATH": str(library.parent / "pkgconfig"),
+        "PKG_CONFIG_SYSROOT_DIR": str(root),
+    }
+    examples = next(root.rglob("examples"))
+    return SimpleNamespace(library=library, environment=environment, examples=examples)
+
+
+@pytest.fixture(scope="module")
+def api(installed):
+    ctypes.CDLL(installed.library)
+    return SimpleNamespace(**runpy.run_path(installed.examples / "perfglass.py"))
+
+
+def test_it_exports_the_header_and_nothing_else(installed):
+    declared = set(
+        re.findall(r"\b(perfglass_\w+)\((?!\))", (ROOT / "include/perfglass.h").read_text())
+    )
+    lines = run("nm", "--dynamic", "--defined-only", installed.library).stdout.splitlines()
+    exported = {line.split()[2] for line in lines if line.split()[1] != "A"}
+    assert exported == {f"{name}@@PERFGLASS_0.1" for name in declared}
+
+
+@pytest.mark.parametrize("compiler", [["cc", "-xc", "-std=c99"], ["g++", "-xc++"]])
+def test_the_header_stands_alone(compiler):
+    tool(compiler[0])
+    run(*compiler, "-pedantic", "-Wall", "-Werror", "-fsyntax-only", ROOT / "include/perfglass.h")
+
+
+def test_the_c_example(installed):
+    environment = installed.environment
+    flags = run("pkg-config", "--cflags", "--libs", "perfglass", env=environment).stdout.split()
+    run(
+        "cc",
+        "-O2",
+        "-g",
+        "-Wall",
+        "-Werror",
+        installed.examples / "phases.c",
+        *flags,
+        "-o",
+        "phases",
+    )
+    result = run("./phases", env=environment)
+    fill, sort = result.stdout.split("sort: ")
+    assert "compare" in sort and "compare" not in fill and result.stderr == ""
+    assert "compare" in Path("sort.svg").read_text()
+
+
+def test_the_python_example(installed):
+    command = [sys.executable, installed.examples / "perfglass.py", workload("two_leaves"), 200]
+    lines = run(*command, env=installed.environment).stdout.splitlines()
+    assert lines[0].endswith("churn") and "cycles" in lines[-1]
+
+
+def test_functions_and_samples_agree_with_the_program(api):
+    command = [workload("two_leaves"), 600]
+    with api.Session(command=command, capture_path="a.glass") as session:
+        session.wait()
+    functions = {row["name"]: row for row in session.recording.functions()}
+    heavy = functions["heavy"]
+    assert heavy["total"] / heavy["all"] == pytest.approx(0.75, abs=0.1)
+    (profile,) = perfglass_json("report", "a.glass")["profiles"]
+    assert heavy["all"] == profile["weight"]
+
+    samples = api.Recording("a.glass").samples()
+    inside = [s for s in samples if "heavy" in [frame["name"] for frame in s["frames"]]]
+    assert sum(sample["weight"] for sample in inside) == heavy["total"]
+    main = next(frame for frame in inside[0]["frames"] if frame["name"] == "main")
+    assert main["file"].endswith("two_leaves.c") and main["module"] == "two_leaves"
+    assert len(session.recording.samples(limit=2)) == 2
+
+
+@needs_root
+@pytest.mark.parametrize("samples", ["CPU", "WALL"])
+def test_all_collectors_together_on_our_own_process(api, samples):
+    collectors = getattr(api, samples) | api.COUNTERS | api.SCHEDULER | api.CALLS
+    with api.Session(collectors) as session:
+        session.mark("naps")
+        for _ in range(10):
+            time.sleep(0.02)
+        session.mark("calls")
+        for _ in range(500):
+            os.getppid()
+        session.mark(None)
+        os.getppid()
+    recording = session.recording
+    assert recording.calls("getppid", "calls")["count"] == 500
+    assert recording.calls("getppid")["count"] == 501
+    naps = recording.calls("clock_nanosleep", "naps")
+    assert naps["count"] == 10 and 19.5e6 < naps["p50_ns"] <= naps["max_ns"]
+    delays = recording.delays(pid=os.getpid(), phase="naps")
+    assert delays["count"] >= 10 and 0 < delays["max_ns"] < naps["max_ns"]
+    assert recording.counter("context-switches", "naps") >= 10
+    assert recording.quality()["lost"] == 0
+    for question in [lambda: recording.calls("epoll_wait"), lambda: recording.delays("nobody")]:
+        with pytest.raises(OSError) as error:
+            question()
+        assert error.value.errno == errno.ENODATA
+
+
+@needs_root
+def test_a_delay_belongs_to_its_phase(api, spawn):
+    pinned = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    with api.Session(api.SCHEDULER) as session:
+        session.mark("crowded")
+        rivals = [spawn(*pinned, workload("two_leaves"), 100) for _ in range(3)]
+        assert [rival.wait() for rival in rivals] == [0, 0, 0]
+        session.mark("after")
+        time.sleep(0.01)
+    delays = session.recording.delays("two_leaves", phase="crowded")
+    assert delays["threads"] == 3 and delays["total_ns"] > 300e6 and delays["max_ns"] > 0.5e6
+    with pytest.raises(OSError, match="no such thread"):
+        session.recording.delays("two_leaves", phase="after")
+
+
+def test_other_formats_open_and_a_cut_shows(api):
+    trace = FIXTURES / "trace/amount.script"
+    expected = next(row for row in perfglass_json("trace", "--summary", trace)["calls"])
+    name = expected.pop("name")
+    assert api.Recording(trace).calls(name) == expected
+
+    packed = gzip.compress(b"".join(b"app;main;f%d 1\n" % n for n in range(100000)))
+    Path("whole.gz").write_bytes(packed)
+    Path("cut.gz").write_bytes(packed[: len(packed) // 2])
+    assert api.Recording("whole.gz").quality()["complete"]
+    assert not api.Recording("cut.gz").quality()["complete"]
+    with pytest.raises(FileNotFoundError):
+        api.Recording("absent")
+
+
+def test_reports_are_the_same_under_decimal_commas(installed):
+    run(tool("localedef"), "-i", "de_DE", "-f", "ISO-8859-1", "./commas")
+    script = f"""
+import locale, sys
+from perfglass import *
+locale.setlocale(locale.LC_ALL, sys.argv[1])
+if sys.argv[1] == "commas":
+    assert locale.str(0.5) == "0,5"
+    with Session(CPU | COUNTERS, command=["{workload("two_leaves")}"], capture_path="a") as session:
+        session.wait()
+for format in ["svg", "text", "html", "speedscope", "summary", "summary-json"]:
+    Recording("a").write(format, sys.argv[1] + "." + format)
+assert locale.str(0.5) == ("0,5" if sys.argv[1] == "commas" else "0.5")
+"""
+    environment = installed.environment | {"LOCPATH": ".", "PYTHONPATH": str(installed.examples)}
+    for name in ("commas", "C"):
+        result = run(sys.executable, "-c", script, name, env=environment)
+        assert result.stdout == result.stderr == ""
+    for plain in Path().glob("C.*"):
+        assert plain.read_bytes() == Path("commas" + plain.suffix).read_bytes(), plain
+    summary = json.loads(Path("commas.summary-json").read_text())
+    assert summary["profiles"] and summary["metrics"]
