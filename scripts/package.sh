@@ -52,7 +52,6 @@ stage_installation() {
     rm -rf "$STAGE"
     meson install -C "$1" --destdir "$STAGE/perfglass" --strip --quiet >&2
     gzip -9n "$STAGE"/perfglass/usr/share/man/man1/*
-    mkdir -p "$STAGE/perfglass/usr/libexec/perfglass"
     install -m 755 "$OUTPUT"/perfglass-* "$STAGE/perfglass/usr/libexec/perfglass/"
 }
 
