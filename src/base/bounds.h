@@ -1,4 +1,5 @@
-/* The product's stated limits. Input past one is refused, or cut and counted. */
+/* The product's stated limits. Input past one is refused, or cut and counted. docs/limits.md
+ * has them all. */
 #pragma once
 
 enum {
@@ -9,4 +10,8 @@ enum {
     LIMIT_INTERNED_BYTES = 1 << 30, /* the bytes of all distinct names */
     LIMIT_SYMBOLS = 1 << 23,        /* of one module */
     LIMIT_JIT_MAP_BYTES = 256 << 20,
+    LIMIT_SEGMENT_DEFINITIONS = 1 << 25, /* of one kind, in one segment of a capture */
+    /* A temporary copy of an input may outgrow the first only up to this multiple of its size. */
+    LIMIT_COPY_BYTES = 256 << 20,
+    LIMIT_COPY_EXPANSION = 4096,
 };

@@ -1,5 +1,6 @@
 #include "formats/capture_records.h"
 
+#include "base/bounds.h"
 #include "base/cursor.h"
 
 enum { EVENTS_PER_BATCH = 1024 };
@@ -42,6 +43,15 @@ static void take_fields(const struct capture_records *records, struct cursor *bo
         field_store(object, list->fields[i], take_value(records, body, list->fields[i].kind));
 }
 
+static struct error *add_definition(struct capture_records *records, enum field_kind kind,
+                                    uint32_t id)
+{
+    if (records->dictionaries[kind].count == LIMIT_SEGMENT_DEFINITIONS)
+        return error_new("%s is damaged: a segment has more than the limit of %d definitions",
+                         input_name(records->request->input), LIMIT_SEGMENT_DEFINITIONS);
+    return vector_push(&records->dictionaries[kind], id);
+}
+
 static struct error *read_stacks(struct capture_records *records, struct cursor *body)
 {
     stack_id stack = (stack_id)take_value(records, body, FIELD_STACK);
@@ -52,7 +62,7 @@ static struct error *read_stacks(struct capture_records *records, struct cursor 
             break;
         }
         TRY(model_push_frame(records->request->model, &stack, frame));
-        TRY(vector_push(&records->dictionaries[FIELD_STACK], stack));
+        TRY(add_definition(records, FIELD_STACK, stack));
     }
     return NULL;
 }
@@ -79,7 +89,7 @@ static struct error *read_definition(struct capture_records *records, enum field
         TRY(model_add_profile(model, model_string(model, profile.event),
                               model_string(model, profile.unit), &id));
     }
-    return vector_push(&records->dictionaries[kind], id);
+    return add_definition(records, kind, id);
 }
 
 static struct error *read_property(struct capture_records *records, struct cursor *body)

@@ -131,6 +131,11 @@ uint64_t input_offset(const struct input *input)
     return input->offset;
 }
 
+uint64_t input_stored_offset(const struct input *input)
+{
+    return input->stored_offset;
+}
+
 static struct slice input_ahead(struct input *input)
 {
     return slice_from(writer_contents(&input->ahead), input->ahead_start);
@@ -240,6 +245,11 @@ struct error *input_end_status(const struct input *input)
     if (!input->damaged)
         return NULL;
     const char *cause = archive_error_string(input->archive);
+    /* zstd's refusal of a window over 128 MiB has no error number. */
+    if (cause && strstr(cause, "memory"))
+        return error_new("%s needs more memory to decompress than is allowed (%s); decompress it "
+                         "with its own tool, and pipe that in",
+                         input->name, cause);
     return error_cut_off("%s: the compressed data is cut off or damaged after %" PRIu64
                          " bytes (%s)",
                          input->name, input->offset, cause ? cause : "no reason given");

@@ -23,6 +23,8 @@ DEFINE_OWNED(struct input, input_close)
 const char *input_name(const struct input *input);
 /* Bytes consumed so far, after decompression. */
 uint64_t input_offset(const struct input *input);
+/* Bytes read so far, before decompression. */
+uint64_t input_stored_offset(const struct input *input);
 
 /* The next `wanted` bytes or more, without consuming them; fewer only at the end. Valid until the
  * next peek or read. */

@@ -379,6 +379,15 @@ static struct error *gather_field(struct pprof_import *import, const struct prot
     return writer_status(gathered);
 }
 
+/* With their offsets, tiny fields take more room here than in the file. */
+static size_t gathered_bytes(const struct pprof_import *import)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < FIELD_END; i++)
+        bytes += import->gathered[i].size;
+    return bytes;
+}
+
 static struct error *gather(struct pprof_import *import)
 {
     struct input *input = import->request->input;
@@ -387,7 +396,7 @@ static struct error *gather(struct pprof_import *import)
         TRY(protobuf_read(input, &field));
         if (!field.number)
             return input_end_status(input);
-        if (field.offset > MOST_GATHERED_BYTES)
+        if (MAX(field.offset, gathered_bytes(import)) > MOST_GATHERED_BYTES)
             return error_new("%s is larger than the limit of %d MiB for a pprof profile",
                              input_name(input), MOST_GATHERED_BYTES >> 20);
         TRY(gather_field(import, &field));

@@ -1,5 +1,7 @@
 #include "formats/spool.h"
 
+#include "base/bounds.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -32,6 +34,11 @@ static struct error *copy_input(struct input *input, int fd)
         writer_slice(&copy, bytes);
         TRY(writer_status(&copy));
         input_consume(input, bytes.size);
+        if (input_offset(input) > LIMIT_COPY_BYTES &&
+            input_offset(input) / LIMIT_COPY_EXPANSION > input_stored_offset(input))
+            return error_new("%s expands to more than the limit of %d times its size, and could "
+                             "fill TMPDIR; decompress it first if that is expected",
+                             input_name(input), LIMIT_COPY_EXPANSION);
     }
     TRY(writer_flush(&copy));
     return lseek(fd, 0, SEEK_SET) ? error_system(errno, "cannot rewind a temporary file") : NULL;
