@@ -16,3 +16,7 @@ foreach path : found['workload']
 endforeach
 
 alias_target('test-programs', products, test_programs)
+
+if cc.get_id() == 'clang'
+  subdir('fuzz')
+endif

@@ -1,0 +1,155 @@
+/* The targets, and the commands that each one's files go through. None names a live target. */
+#include "fuzz.h"
+
+#include "formats/capture.h"
+#include "formats/capture_layout.h"
+#include "formats/folded.h"
+#include "formats/perf_data.h"
+#include "formats/pprof.h"
+#include "formats/rbperf.h"
+#include "formats/stat_text.h"
+#include "host/event_key.h"
+#include "host/events.h"
+#include "run/plan/plan.h"
+
+#include <sys/stat.h>
+#include <zlib.h>
+#include <zstd.h>
+
+#define SYMFS " --symfs=" FUZZ_MACHINE " --kallsyms=" FUZZ_MACHINE "/proc/kallsyms"
+#define REPORT "report " FUZZ_INPUT SYMFS
+#define TRACE "trace " FUZZ_INPUT SYMFS
+#define DIFF "diff " FUZZ_INPUT " ../seeds/folded/plain"
+
+#define PROFILE_COMMANDS                                                                      \
+    REPORT, REPORT " --format=tree --inverted", REPORT " --format=stacks --split=tid",        \
+        REPORT " --format=folded --lines " FUZZ_INPUT, REPORT " --format=svg",                \
+        REPORT " --format=html", REPORT " --format=json --count --focus=a",                   \
+        REPORT " --format=json --from=1ms --to=2s --split=host", REPORT " --phase=load",      \
+        REPORT " --format=pprof", REPORT " --format=speedscope", REPORT " --format=perfetto", \
+        REPORT " --format=rbperf-compact", REPORT " --format=rbperf-streaming", DIFF,         \
+        DIFF " --format=svg", DIFF " --format=html",                                          \
+        "diff " FUZZ_INPUT " " FUZZ_INPUT " --format=json"
+
+#define CALL_COMMANDS                                                                             \
+    TRACE, TRACE " --format=csv --amount-datasync --ignore-first-datasync",                       \
+        TRACE " --format=json --delta-datasync", TRACE " --recv-to-send",                         \
+        TRACE " --min-latency=0.001 -B2 --stacks", TRACE " --top=2 --format=json --recv-to-send", \
+        TRACE " --stats", TRACE " --stats --base=10 --format=json", TRACE " --summary",           \
+        TRACE " --plot=histogram", TRACE " --plot=ccdf", TRACE " --plot=timeline",                \
+        TRACE " --plot=sync-size", TRACE " --plot=sync-gap", TRACE " --plot=block-size",          \
+        TRACE " --format=html", "sched " FUZZ_INPUT, "sched --format=json " FUZZ_INPUT,           \
+        "explain --min-latency=0 " FUZZ_INPUT,                                                    \
+        "explain --min-latency=0 --top=1 --format=json " FUZZ_INPUT
+
+#define STAT_COMMANDS                                                                        \
+    "stat " FUZZ_INPUT, "stat --format=json --per-cpu --model=icelake " FUZZ_INPUT,          \
+        "stat --format=csv --per-socket -I100 " FUZZ_INPUT, "stat --format=svg " FUZZ_INPUT, \
+        "stat --cpu=0 -I2000 " FUZZ_INPUT, "diff " FUZZ_INPUT " ../seeds/counter_text/table"
+
+#define COMMANDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static bool write_any(struct slice input)
+{
+    fuzz_write_file(FUZZ_INPUT, input);
+    return true;
+}
+
+/* Keeps a target from drifting to the formats of others. */
+static bool write_if(const struct reader *reader, struct slice input)
+{
+    return reader->recognise((struct slice){input.data, MIN(input.size, reader->head_bytes)}) &&
+           write_any(input);
+}
+
+#define DEFINE_WRITE(format)                       \
+    static bool write_##format(struct slice input) \
+    {                                              \
+        return write_if(&format##_reader, input);  \
+    }
+
+DEFINE_WRITE(capture)
+DEFINE_WRITE(perf_data)
+DEFINE_WRITE(stat_text)
+DEFINE_WRITE(folded)
+DEFINE_WRITE(pprof)
+DEFINE_WRITE(rbperf)
+
+static uint32_t checksum(const void *bytes, size_t size)
+{
+    return (uint32_t)crc32_z(0, bytes, size);
+}
+
+/* Makes the input the one chunk of a capture, with checksums that hold. */
+static bool write_records(struct slice records)
+{
+    struct capture_header header = {CAPTURE_MAGIC, CAPTURE_VERSION};
+    struct chunk_header chunk = {CHUNK_MARKER, CHUNK_STARTS_SEGMENT};
+    size_t head = sizeof header + sizeof chunk, room = ZSTD_compressBound(records.size);
+    OWNED(free) char *file = malloc(head + room);
+    header.checksum = checksum(&header, offsetof(struct capture_header, checksum));
+    chunk.plain_bytes = (uint32_t)records.size;
+    chunk.stored_bytes = (uint32_t)ZSTD_compress(file + head, room, records.data, records.size, -1);
+    chunk.stored_checksum = checksum(file + head, chunk.stored_bytes);
+    chunk.checksum = checksum(&chunk, offsetof(struct chunk_header, checksum));
+    memcpy(file, &header, sizeof header);
+    memcpy(file + sizeof header, &chunk, sizeof chunk);
+    return write_any((struct slice){file, head + chunk.stored_bytes});
+}
+
+/* Form feeds separate the folder's files. */
+static bool write_hperf(struct slice input)
+{
+    static const char *const paths[] = {"hperf/cpu_info", "hperf/cpu_topo",
+                                        "hperf/perf_start_timestamp", "hperf/perf_result"};
+    mkdir("hperf", 0700);
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        fuzz_write_file(paths[i], slice_take_until(&input, '\f'));
+    return true;
+}
+
+static bool parse_events(struct slice input)
+{
+    OWNED(free) char *text = strndup(input.data, input.size);
+    SCOPED(event_list_deinit) struct event_list list = {0};
+    struct event_key key;
+    event_key_make(input, &key);
+    error_free(event_list_parse(&list, &(struct host){FUZZ_MACHINE}, text));
+    return true;
+}
+
+static bool parse_plan(struct slice input)
+{
+    SCOPED(plan_deinit) struct plan plan = {0};
+    error_free(plan_parse(&plan, "plan", input));
+    return true;
+}
+
+const struct fuzz_target fuzz_targets[] = {
+    {"capture", NUMBERS_WORDS, write_capture, COMMANDS(REPORT, TRACE)},
+    {"capture_samples", NUMBERS_RECORDS, write_records, COMMANDS(PROFILE_COMMANDS)},
+    {"capture_calls", NUMBERS_RECORDS, write_records,
+     COMMANDS(CALL_COMMANDS, REPORT " --format=perfetto", REPORT " --format=html", DIFF)},
+    {"capture_counters", NUMBERS_RECORDS, write_records,
+     COMMANDS(STAT_COMMANDS, REPORT " --format=perfetto", REPORT " --format=html")},
+    {"perf_data", NUMBERS_WORDS, write_perf_data,
+     COMMANDS(REPORT, REPORT " --format=perfetto", REPORT " --format=html", TRACE,
+              "stat " FUZZ_INPUT)},
+    {"trace_text", NUMBERS_TEXT, write_any, COMMANDS(CALL_COMMANDS)},
+    {"stack_text", NUMBERS_TEXT, write_any, COMMANDS(PROFILE_COMMANDS)},
+    {"counter_text", NUMBERS_TEXT, write_stat_text, COMMANDS(STAT_COMMANDS)},
+    {"hperf", NUMBERS_TEXT, write_hperf, COMMANDS("stat --per-socket hperf")},
+    {"folded", NUMBERS_TEXT, write_folded, COMMANDS(PROFILE_COMMANDS)},
+    {"pprof", NUMBERS_VARINTS, write_pprof, COMMANDS(PROFILE_COMMANDS)},
+    {"rbperf", NUMBERS_VARINTS, write_rbperf, COMMANDS(PROFILE_COMMANDS)},
+    {"unwind", NUMBERS_WORDS, fuzz_unwind},
+    {"expression", NUMBERS_VARINTS, fuzz_expression},
+    {"symbols", NUMBERS_WORDS, fuzz_symbols},
+    {"jit_map", NUMBERS_TEXT, fuzz_jit_map},
+    {"kallsyms", NUMBERS_TEXT, fuzz_kallsyms},
+    {"events", NUMBERS_TEXT, parse_events},
+    {"formulas", NUMBERS_TEXT, write_any,
+     COMMANDS("stat --model=./" FUZZ_INPUT " ../seeds/counter_text/intervals")},
+    {"plan", NUMBERS_TEXT, parse_plan},
+    {0},
+};
