@@ -114,7 +114,7 @@ def test_the_default_form_in_any_locale(group, point, lead, newline):
         "12,50,msec,task-clock,12500000,100,00,0,9,CPUs utilized\n"
         "700,,cpu/event=0x3c,umask=0/,500,50,00,,\n",
         "12,50;msec;task-clock;12500000;100,00;;\n700;;cpu/event=0x3c,umask=0/;500;50,00;;\n",
-        '"12.5","msec","task-clock","12500000","100"\n700,,"cpu/event=0x3c,umask=0/",500,50\n',
+        '"12.5","msec","task-clock","12,500,000","100"\n700,,"cpu/event=0x3c,umask=0/",500,50\n',
         "12.50,msec,task-clock,0.1%,12500000,100.00,,\n,,,,,0.1,per insn\n"
         "700,,cpu/event=0x3c,umask=0/,2.00%,500,50.00,,\n",
         '{"counter-value" : "12,500000", "unit" : "msec", "event" : "task-clock", '
@@ -194,6 +194,8 @@ def test_an_interval_without_a_turn_withholds_its_metrics():
 def test_a_cut_off_input_says_so():
     result = stat_of_text(intervals([(200, 100), (100, 100)], [(900, 100)]))
     assert metrics(result)["cpi"] == 2 and not result["quality"]["complete"]
+    result = stat_of_text(intervals([(200, 100)], [(900, 100), (300, 100)]))
+    assert "too low" in result["quality"]["notes"][0] and not result["quality"]["complete"]
     result = stat_of_text(TABLE[: TABLE.index("1,234")], status=1)
     assert metrics(result)["cpi"] == 2 and not result["quality"]["complete"]
 
@@ -248,6 +250,7 @@ def test_names_stay_text():
     "text, options, words",
     [
         ("main;work 12\n", [], "there are no counts"),
+        ("CPU0,5,MiB,reads,1,100\nCPU1,5,,reads,1,100\n", [], "some are in 'MiB'"),
         (TABLE, ["--per-cpu"], "no counts for those CPUs"),
         (TABLE, ["--format=svg"], "count with -I"),
         ("CPU0,5,,cycles,1,100.00,,\n", ["--per-socket"], "which socket holds CPU 0"),

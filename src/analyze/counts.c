@@ -232,6 +232,11 @@ static struct error *find_counter(struct counts *counts, const struct counter_ev
         *known = counts->counters.count;
     }
     *number = *known - 1;
+    const struct counter *counter = &counts->counters.items[*number];
+    const char *unit = model_string(counts->model, event->unit).data;
+    if (event->status == COUNTER_COUNTED && strcmp(unit, counter->unit) != 0)
+        return error_new("the counts of %s do not add up: some are in '%s' and some in '%s'",
+                         counter->event, counter->unit, unit);
     return NULL;
 }
 

@@ -56,7 +56,7 @@ static bool take_number(struct slice *text, double *value)
     return count && count <= 40 && (!last_mark || has_decimals || run == 3);
 }
 
-/* The forms for machines have no groups, so any mark is the decimal one. */
+/* A percentage has no groups, so any mark is the decimal one. */
 static bool to_plain_number(struct slice text, double *value)
 {
     uint64_t whole = 0;
@@ -95,7 +95,7 @@ static bool take_missing(struct slice *text, struct stat_line *line)
 
 static bool read_plain_count(struct slice text, struct stat_line *line)
 {
-    return take_missing(&text, line) || to_plain_number(text, &line->value);
+    return take_missing(&text, line) || (take_number(&text, &line->value) && !text.size);
 }
 
 /* Returns whether a number of CPUs follows the place. */
@@ -280,11 +280,13 @@ static enum stat_line_kind parse_separated(struct fields fields, struct stat_lin
     struct fields ahead = fields;
     if (slice_ends_with(take_decimal(&ahead), SLICE("%"))) /* the spread of perf stat -r */
         fields = ahead;
-    double percent = 0;
+    struct slice run_time = take_field(&fields);
+    double percent = 0, running_ns = 0;
     if (!read_plain_count(count, line) || !line->event.size || starts_with_digit(line->unit) ||
-        !slice_to_number(take_field(&fields), 10, &line->running_ns) ||
+        !take_number(&run_time, &running_ns) || run_time.size ||
         !to_plain_number(take_decimal(&fields), &percent))
         return STAT_LINE_UNREADABLE;
+    line->running_ns = (uint64_t)MIN(running_ns, 1e18);
     line->running_share = percent / 100;
     return is_summary ? STAT_LINE_IGNORED : STAT_LINE_COUNT;
 }

@@ -21,7 +21,7 @@ struct stat_import {
     int64_t time_ns, previous_time_ns; /* perf's, of this round and the last */
     size_t previous_size;
     bool is_in_table; /* between the default form's heading and its elapsed time */
-    bool has_heading, has_intervals, has_threads, is_machine;
+    bool has_heading, has_intervals, has_threads, has_left_out, is_machine;
 };
 
 static void import_deinit(struct stat_import *import)
@@ -69,18 +69,26 @@ static struct error *end_round(struct stat_import *import, int64_t elapsed_ns)
         return NULL;
     bool is_periodic = import->time_ns != STAT_NO_TIME;
     int64_t length_ns = is_periodic ? import->time_ns - import->previous_time_ns : elapsed_ns;
-    /* A sum with a part missing would pass for the whole. perf leaves idle threads out, though. */
-    bool is_partial = is_periodic && !import->has_threads && size < import->previous_size;
+    /* perf writes the same lines for each interval, except that it leaves idle threads out. */
+    size_t expected = is_periodic && !import->has_threads ? import->previous_size : 0;
     import->previous_time_ns = MAX(import->time_ns, 0);
     import->previous_size = size;
     map_clear(&import->repeats);
-    if (is_partial) {
-        struct quality *quality = &import->request->model->quality;
+    struct quality *quality = &import->request->model->quality;
+    const char *name = input_name(import->request->input);
+    quality->incomplete |= expected && size != expected;
+    if (size < expected) {
+        /* A sum with a part missing would pass for the whole. */
         count_round_clear(&import->round);
-        quality->incomplete = true;
+        import->has_left_out = true;
         return quality_note(quality, "%s: an interval that lacks some of its lines is left out",
-                            input_name(import->request->input));
+                            name);
     }
+    if (expected && size > expected && !import->has_left_out)
+        TRY(quality_note(quality,
+                         "%s: the first interval lacks some of its lines, so its counts "
+                         "and the totals are too low",
+                         name));
     TRY(set_property(import, PROPERTY_COUNTS_IDLE_CPUS, import->is_machine));
     return count_round_end(&import->round, length_ns, is_periodic);
 }
