@@ -103,6 +103,11 @@ def test_a_users_model_extends_a_built_in_one():
     assert "half" not in metrics(result) and "by_zero" in result["withheld"]
 
 
+def test_a_models_event_may_carry_its_own_name():
+    Path("my.model").write_text("event e = software/config=2,name='mine'/\nmetric m = e / e\n")
+    assert metrics(stat("--model", "my.model", "--", "true")) == {"m": 1}
+
+
 @pytest.mark.parametrize(
     "line, message",
     [

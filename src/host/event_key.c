@@ -2,6 +2,7 @@
 
 #include "base/scope.h"
 #include "host/generic_events.h"
+#include "host/pmu.h"
 
 #include <ctype.h>
 #include <linux/perf_event.h>
@@ -114,6 +115,15 @@ static void key_from_pmu(struct slice name, struct event_key *key)
     if (!read_modifiers(name, key)) {
         key_from_name(name, key);
         return;
+    }
+    /* An event with a `name=` term is reported under that name alone. */
+    for (struct slice rest = terms; rest.size;) {
+        struct slice term = slice_take_until(&rest, ',');
+        if (slice_skip(&term, SLICE("name="))) {
+            *key = (struct event_key){0};
+            key_from_name(term_unquoted(term), key);
+            return;
+        }
     }
     bool is_core = is_core_type(pmu) || slice_equal(pmu, SLICE("cpu"));
     if (!slice_equal(pmu, SLICE("cpu")))

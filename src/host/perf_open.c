@@ -107,6 +107,10 @@ static struct error *explain_invalid(const struct perf_event_attr *attr, enum ta
 static struct error *explain(int errnum, const struct perf_event_attr *attr, enum target_kind kind)
 {
     struct rlimit files = {0};
+    if (errnum == ENOENT && kind == TARGET_CGROUP && attr->type == PERF_TYPE_SOFTWARE)
+        return error_new("the control group lacks the perf_event controller; if that is mounted as "
+                         "version 1, name a group under /sys/fs/cgroup/perf_event, or else enable "
+                         "any controller: echo +pids >/sys/fs/cgroup/cgroup.subtree_control");
     switch (errnum) {
     case EACCES:
     case EPERM:

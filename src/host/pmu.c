@@ -219,7 +219,7 @@ static struct error *apply_event(const struct host *host, const struct pmu *pmu,
     return NULL;
 }
 
-static struct slice unquoted(struct slice text)
+struct slice term_unquoted(struct slice text)
 {
     bool is_quoted = text.size >= 2 && (text.data[0] == '\'' || text.data[0] == '"') &&
                      text.data[text.size - 1] == text.data[0];
@@ -233,7 +233,7 @@ struct error *pmu_resolve(const struct host *host, const struct pmu *pmu, struct
     while (terms.size) {
         struct slice term = slice_trim(slice_take_until(&terms, ','));
         if (slice_skip(&term, SLICE("name=")))
-            setting->label = unquoted(term);
+            setting->label = term_unquoted(term);
         else if (pmu_has_event(host, pmu, term))
             TRY(apply_event(host, pmu, term, setting));
         else if (term.size)

@@ -51,5 +51,8 @@ bool pmu_has_event(const struct host *host, const struct pmu *pmu, struct slice 
 MUST_CHECK struct error *pmu_list_events(const struct host *host, const struct pmu *pmu,
                                          struct name_list *events);
 
+/* A term's value without the quotes that may surround it. */
+struct slice term_unquoted(struct slice text);
+
 /* Marks an error as "this machine lacks it", which is not a fault of spelling. */
 MUST_CHECK struct error *error_as_absent(struct error *error);

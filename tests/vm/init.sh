@@ -8,6 +8,8 @@
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
+# As systemd does. Until some controller is enabled, new groups lack the implicit perf_event one.
+echo +pids >/sys/fs/cgroup/cgroup.subtree_control
 mount -t tmpfs -o mode=1777 tmpfs /tmp
 ip link set lo up
 printf 'root:x:0:0::/:/bin/sh\nuser:x:1000:1000::/tmp:/bin/sh\n' >/etc/passwd
