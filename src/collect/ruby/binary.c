@@ -1,13 +1,13 @@
 #include "collect/ruby/binary.h"
 
-#include "collect/ruby/gc_flag.h"
+#include "collect/ruby/getter.h"
 #include "collect/ruby/layout.h"
 #include "symbols/elf_file.h"
 
 enum { MOST_TLS_WORDS = 4096, MOST_DATA_WORDS = 1 << 16, PAGE_BYTES = 4096 };
 
 struct exports {
-    uint64_t version, during_gc, current_context, any_function;
+    uint64_t version, during_gc, gc_count, current_context, any_function;
 };
 
 static Elf_Data *section_data(Elf *elf, const char *name, GElf_Shdr *header)
@@ -29,6 +29,8 @@ static struct exports read_exports(Elf *elf)
             exports.version = symbol.st_value;
         else if (!strcmp(name, "rb_during_gc"))
             exports.during_gc = symbol.st_value;
+        else if (!strcmp(name, "rb_gc_count"))
+            exports.gc_count = symbol.st_value;
         else if (!strcmp(name, "ruby_current_execution_context_ptr"))
             exports.current_context = symbol.st_value;
         else if (!strcmp(name, "ruby_init"))
@@ -103,6 +105,13 @@ static bool find_tls_relocation(Elf *elf, struct ruby_anchors *anchors)
     return false;
 }
 
+static struct ruby_getter read_getter(const struct ruby_binary *binary, uint64_t address)
+{
+    char code[64] = {0};
+    ruby_binary_copy(binary, address, code, sizeof code);
+    return ruby_getter_decode((struct slice){code, sizeof code}, address);
+}
+
 /* Returns the obstacle, if any. */
 static const char *find_anchors(Elf *elf, const struct exports *exports, bool is_program,
                                 struct ruby_binary *binary)
@@ -119,9 +128,8 @@ static const char *find_anchors(Elf *elf, const struct exports *exports, bool is
     anchors->data_words = (uint32_t)MIN(data.sh_size / 8 + 1, MOST_DATA_WORDS);
     anchors->dtv_entry_bytes = needs_musl(elf) ? 8 : 16;
 
-    char code[64];
-    if (ruby_binary_copy(binary, exports->during_gc, code, sizeof code))
-        gc_flag_decode((struct slice){code, sizeof code}, exports->during_gc, anchors);
+    anchors->during_gc = read_getter(binary, exports->during_gc);
+    anchors->gc_count = read_getter(binary, exports->gc_count);
 
     anchors->context_at = exports->current_context;
     anchors->context_route = exports->current_context ? RUBY_BY_THREAD_LIST : RUBY_BY_MODULE_ID;

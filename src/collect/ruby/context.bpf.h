@@ -116,13 +116,12 @@ static __always_inline bool ruby_find_symbols(struct ruby_walker *walker)
     return process->symbols_at;
 }
 
-static __always_inline bool ruby_gc_is_running(const struct ruby_walker *walker)
+static __noinline __u64 ruby_get(const struct ruby_walker *walker, const struct ruby_getter *getter)
 {
-    const struct ruby_anchors *anchors = &walker->process->anchors;
-    __u64 value = walker->process->load_bias + anchors->gc_start;
-    for (__u32 step = 0; step < RUBY_GC_STEPS && step < anchors->gc_step_count; step++)
-        value = ruby_word(walker, value + anchors->gc_offsets[step]);
-    return value & anchors->gc_mask;
+    __u64 value = walker->process->load_bias + getter->start;
+    for (__u32 step = 0; step < RUBY_GETTER_STEPS && step < getter->step_count; step++)
+        value = ruby_word(walker, value + getter->offsets[step]);
+    return value & getter->mask;
 }
 
 /* Other threads may run C code meanwhile; the one that collects is the one with the VM lock. */
@@ -130,7 +129,7 @@ static __noinline bool ruby_thread_is_in_gc(struct ruby_walker *walker)
 {
     struct ruby_process *process = walker->process;
     __u64 context = walker->walk->context;
-    if (!ruby_gc_is_running(walker))
+    if (!ruby_get(walker, &process->anchors.during_gc))
         return false;
     if (process->anchors.context_route == RUBY_BY_THREAD_LIST)
         return ruby_word(walker, process->load_bias + process->anchors.context_at) == context;

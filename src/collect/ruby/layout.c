@@ -58,13 +58,15 @@ static struct error *check_reach(const struct ruby_layout *layout)
         return error_new("\"frame_bytes\" must be a multiple of 8 up to %d, and hold the frame's "
                          "fields",
                          RUBY_FRAME_WORDS * 8);
-    const uint32_t body[] = {layout->body_type,  layout->body_code_words, layout->body_code,
-                             layout->body_path,  layout->body_label,      layout->body_first_line,
-                             layout->body_lines, layout->body_line_count, layout->body_line_index};
-    for (size_t i = 0; i < COUNT_OF(body); i++)
-        if (body[i] >= RUBY_BODY_WORDS * 8)
-            return error_new("a \"body_\" field lies at %u, and perfglass reads only %d bytes",
-                             body[i], RUBY_BODY_WORDS * 8);
+    uint32_t early = MAX(MAX(layout->body_code_words, layout->body_code),
+                         MAX(layout->body_path, layout->body_label));
+    uint32_t late = MAX(MAX(layout->body_type, layout->body_lines),
+                        MAX(layout->body_line_count, layout->body_line_index));
+    if (MAX(MAX(early, late), layout->body_first_line) >= (RUBY_BODY_WORDS - 1) * 8 ||
+        early > layout->body_first_line)
+        return error_new("perfglass reads only %d bytes for the \"body_\" fields, and expects the "
+                         "code, path and label before the first line",
+                         RUBY_BODY_WORDS * 8);
     return NULL;
 }
 

@@ -21,7 +21,13 @@ enum {
     RUBY_LOWEST_ADDRESS = 4096,
 };
 
-enum { RUBY_CHUNK_FRAMES = 16, RUBY_CHUNK_WORDS = RUBY_CHUNK_FRAMES * RUBY_FRAME_WORDS };
+/* A read costs about the same whatever its size, so both stacks are copied in large pieces. */
+enum {
+    RUBY_CHUNK_FRAMES = 64,
+    RUBY_CHUNK_WORDS = RUBY_CHUNK_FRAMES * RUBY_FRAME_WORDS,
+    RUBY_WINDOW_WORDS = 512,
+    RUBY_SHORTCUTS = 2048,
+};
 
 /* An environment ends in these three words, and `ep` points to the last. */
 struct ruby_environment {
@@ -36,7 +42,15 @@ struct ruby_walk {
     __u64 first_frame, depth;
     __u64 word;
     struct ruby_environment environment;
-    __u64 chunk[RUBY_CHUNK_WORDS];
+    __u64 chunk[RUBY_CHUNK_WORDS];   /* of control frames */
+    __u64 window[RUBY_WINDOW_WORDS]; /* of the stack of values, which holds most environments */
+    __u64 values_start, window_start, window_bytes;
+    /* Frames by the pointers that they hold. No object can take another's address until the next
+     * collection, so within one epoch those pointers say all. */
+    __u64 epoch;
+    struct ruby_shortcut {
+        __u64 signature, frame;
+    } shortcuts[RUBY_SHORTCUTS];
     __u64 body[RUBY_BODY_WORDS];
     __u64 method[RUBY_METHOD_WORDS];
     __u32 text_size, name_failed;

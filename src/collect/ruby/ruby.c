@@ -247,7 +247,7 @@ static struct error *note_binary(struct ruby *ruby, uint32_t index, struct quali
                             " stacks met memory that does not match the layout, "
                             "and end there" LAYOUT_REMEDY,
                             version, record->mismatched);
-    if (record->good && !binary->anchors.gc_step_count)
+    if (record->good && !binary->anchors.during_gc.mask)
         return quality_note(quality,
                             "Ruby %s: this build's garbage collection cannot be told apart, and "
                             "counts towards the methods that caused it",

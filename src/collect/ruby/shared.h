@@ -83,7 +83,7 @@ enum {
     RUBY_ANNOUNCED_SLOTS = 1 << 16,
     RUBY_WALKS_PER_CPU = 2,
     RUBY_WALK_TRIES = 4,
-    RUBY_GC_STEPS = 4,
+    RUBY_GETTER_STEPS = 4,
 };
 
 /* How a thread finds its execution context. */
@@ -91,6 +91,13 @@ enum ruby_context_route {
     RUBY_BY_THREAD_LIST, /* `context_at` holds the context of the VM lock's owner */
     RUBY_BY_MODULE_ID,   /* it holds the id of the thread-local block; 0 for the executable's */
     RUBY_BY_TLS_OFFSET,  /* it holds `tls_bias` plus the block's offset from the thread pointer */
+};
+
+/* The way to a value: from `start`, load a word at each offset in turn, and mask the last. */
+struct ruby_getter {
+    __u64 start, mask; /* no mask if the way is unknown */
+    __u32 offsets[RUBY_GETTER_STEPS];
+    __u32 step_count;
 };
 
 /* Where things are in one Ruby binary. Addresses are those of the ELF file. */
@@ -101,12 +108,8 @@ struct ruby_anchors {
     __u32 context_route;
     __u32 tls_words, tls_bias;
     __u32 dtv_entry_bytes;
-    /* The flag for a collection under way: from `gc_start`, load a pointer at each offset but the
-     * last, which leads to the flag's byte. No steps if it is unknown. */
-    __u32 gc_step_count, gc_mask;
-    __u32 gc_offsets[RUBY_GC_STEPS];
     __u32 binary; /* the loader's index */
-    __u64 gc_start;
+    struct ruby_getter during_gc, gc_count;
 };
 
 struct ruby_process {

@@ -144,7 +144,6 @@ static __always_inline __u64 ruby_code_key(const struct ruby_walker *walker, __u
     __u64 hash = ruby_mix(ruby_mix(ruby_mix(walker->process->salt, iseq), pc), owner);
     hash = ruby_mix(hash, ruby_body_word(walker, layout->body_label));
     hash = ruby_mix(hash, ruby_body_word(walker, layout->body_path));
-    hash = ruby_mix(hash, ruby_body_word(walker, layout->body_lines));
     hash = ruby_mix(hash, ruby_body_word(walker, layout->body_code_words));
     return ruby_make_key(ruby_mix(hash, ruby_body_word(walker, layout->body_first_line)));
 }
@@ -155,7 +154,9 @@ static __noinline __u64 ruby_code_frame(struct ruby_walker *walker, __u64 iseq, 
     const struct ruby_layout *layout = RUBY_LAYOUT(walker);
     struct ruby_walk *walk = walker->walk;
     __u64 body = ruby_word(walker, iseq + layout->iseq_body);
-    if (!ruby_read(walker, walk->body, sizeof walk->body, body))
+    /* What the key needs comes first, and the rest is seldom in the cache. */
+    __u64 size = (layout->body_first_line + 8) % sizeof walk->body;
+    if (!ruby_read(walker, walk->body, size, body))
         return 0;
     /* YJIT leaves an old pc in a new frame until that frame makes a call. */
     __u64 code = ruby_body_word(walker, layout->body_code);
@@ -173,6 +174,7 @@ static __noinline __u64 ruby_code_frame(struct ruby_walker *walker, __u64 iseq, 
     if (announced && *announced != key) {
         if (!ruby_is_memo(ruby_word(walker, iseq), layout->memo_iseq))
             return 0;
+        ruby_read(walker, walk->body, sizeof walk->body, body);
         ruby_begin_name(walker, key);
         ruby_describe_code(walker, body, pc, owner);
         if (!ruby_announce(walker, announced))
@@ -202,6 +204,47 @@ static __always_inline __u64 ruby_frame_word(const struct ruby_walker *walker, _
     return walker->walk->chunk[at / 8 % RUBY_CHUNK_WORDS];
 }
 
+static __always_inline void ruby_read_environment(const struct ruby_walker *walker, __u64 last_word)
+{
+    struct ruby_walk *walk = walker->walk;
+    __u64 end = last_word + 8, start = end - sizeof walk->environment;
+    if (start < walk->values_start || end > walk->first_frame) { /* a closure moved it away */
+        ruby_read(walker, &walk->environment, sizeof walk->environment, start);
+        return;
+    }
+    if (start < walk->window_start || end > walk->window_start + walk->window_bytes) {
+        __u64 size = end - walk->values_start;
+        barrier_var(size);
+        if (size > sizeof walk->window)
+            size = sizeof walk->window;
+        walk->window_start = end - size;
+        walk->window_bytes = size;
+        ruby_read(walker, walk->window, size, end - size);
+    }
+    __u64 at = (start - walk->window_start) / 8;
+    walk->environment.method = walk->window[at % RUBY_WINDOW_WORDS];
+    walk->environment.previous = walk->window[(at + 1) % RUBY_WINDOW_WORDS];
+    walk->environment.flags = walk->window[(at + 2) % RUBY_WINDOW_WORDS];
+}
+
+/* The frame whose environment the walk holds, or 0 if memory is not as expected. */
+static __always_inline __u64 ruby_frame(struct ruby_walker *walker, __u32 index, bool is_c_method)
+{
+    const struct ruby_layout *layout = RUBY_LAYOUT(walker);
+    struct ruby_walk *walk = walker->walk;
+    __u64 iseq = ruby_frame_word(walker, index, layout->frame_iseq);
+    __u64 pc = ruby_frame_word(walker, index, layout->frame_pc);
+    __u64 signature = ruby_mix(ruby_mix(ruby_mix(walk->epoch, iseq), pc), walk->environment.method);
+    if (!(walk->environment.flags & layout->flag_local)) /* a block's method is further out */
+        signature = ruby_mix(signature, walk->environment.previous);
+    struct ruby_shortcut *shortcut = &walk->shortcuts[(signature >> 32) % RUBY_SHORTCUTS];
+    if (shortcut->signature != signature || !shortcut->frame) {
+        shortcut->frame = is_c_method ? ruby_c_frame(walker) : ruby_code_frame(walker, iseq, pc);
+        shortcut->signature = signature;
+    }
+    return shortcut->frame;
+}
+
 static long ruby_step(__u32 index, struct ruby_walker *walker)
 {
     const struct ruby_layout *layout = RUBY_LAYOUT(walker);
@@ -211,18 +254,12 @@ static long ruby_step(__u32 index, struct ruby_walker *walker)
         walk->stack.flags |= RUBY_STACK_CUT;
         return 1;
     }
-    __u64 environment = ruby_frame_word(walker, index, layout->frame_environment);
-    ruby_read(walker, &walk->environment, sizeof walk->environment, environment - 16);
+    ruby_read_environment(walker, ruby_frame_word(walker, index, layout->frame_environment));
     __u32 flags = walk->environment.flags, magic = flags & layout->magic_mask;
     if (magic == layout->magic_c_block || magic == layout->magic_dummy)
         return 0;
 
-    __u64 frame = 0;
-    if (magic == layout->magic_c_method)
-        frame = ruby_c_frame(walker);
-    else if (magic & 1)
-        frame = ruby_code_frame(walker, ruby_frame_word(walker, index, layout->frame_iseq),
-                                ruby_frame_word(walker, index, layout->frame_pc));
+    __u64 frame = magic & 1 ? ruby_frame(walker, index, magic == layout->magic_c_method) : 0;
     if (!frame) {
         /* The sample may have come while the top frame was half written. */
         if (!index && walker->process->is_trusted)
@@ -239,13 +276,22 @@ static long ruby_step(__u32 index, struct ruby_walker *walker)
     return 0;
 }
 
+/* It also ends each second, so that a name that user space missed is sent again. */
+static __always_inline __u64 ruby_epoch(const struct ruby_walker *walker)
+{
+    enum { ABOUT_A_SECOND_SHIFT = 30 };
+    const struct ruby_getter *collections = &walker->process->anchors.gc_count;
+    __u64 time = bpf_ktime_get_ns() >> (collections->mask ? ABOUT_A_SECOND_SHIFT : 0);
+    return ruby_mix(ruby_mix(walker->process->salt, time), ruby_get(walker, collections));
+}
+
 /* Control frames grow down from the end of the VM stack. The outermost is a placeholder. */
 static __always_inline void ruby_walk_frames(struct ruby_walker *walker)
 {
     struct ruby_process *process = walker->process;
     const struct ruby_layout *layout = &process->layout;
     struct ruby_walk *walk = walker->walk;
-    __u64 end = ruby_word(walker, walk->context + layout->context_stack);
+    __u64 end = walk->values_start = ruby_word(walker, walk->context + layout->context_stack);
     end += ruby_word(walker, walk->context + layout->context_stack_words) * 8;
     walk->first_frame = ruby_word(walker, walk->context + layout->context_frame);
     __u64 bytes = end - walk->first_frame;
@@ -255,6 +301,8 @@ static __always_inline void ruby_walk_frames(struct ruby_walker *walker)
         walk->stack.flags |= RUBY_STACK_MISMATCH;
         return;
     }
+    walk->window_bytes = 0;
+    walk->epoch = ruby_epoch(walker);
     walk->depth = bytes / layout->frame_bytes - 1;
     bpf_loop(walk->depth < 1 << 20 ? walk->depth : 1 << 20, ruby_step, walker, 0);
     if (walk->stack.count && !(walk->stack.flags & RUBY_STACK_MISMATCH))

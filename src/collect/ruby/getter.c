@@ -1,4 +1,4 @@
-#include "collect/ruby/gc_flag.h"
+#include "collect/ruby/getter.h"
 
 #include "base/cursor.h"
 
@@ -31,14 +31,14 @@ enum {
 struct decoder {
     struct cursor code;
     uint64_t address;
-    struct ruby_anchors path;
+    struct ruby_getter path;
     unsigned shift;
 };
 
 static void decode_load(struct decoder *decoder, bool only_address)
 {
     struct cursor *code = &decoder->code;
-    struct ruby_anchors *path = &decoder->path;
+    struct ruby_getter *path = &decoder->path;
     uint8_t operands = cursor_u8(code), mode = operands >> 6, base = operands & 7;
     bool is_global = !mode && base == BASE_RIP;
     int32_t offset = 0;
@@ -46,15 +46,16 @@ static void decode_load(struct decoder *decoder, bool only_address)
         offset = (int32_t)(cursor_u8(code) ^ 0x80) - 0x80;
     else if (mode == 2 || is_global)
         offset = (int32_t)cursor_u32(code);
-    if (mode == MODE_REGISTER || base == BASE_SIB || is_global == (path->gc_start != 0) ||
-        (!is_global && (only_address || offset < 0)) || path->gc_step_count == RUBY_GC_STEPS) {
+    if (mode == MODE_REGISTER || base == BASE_SIB || is_global == (path->start != 0) ||
+        (!is_global && (only_address || offset < 0)) || path->step_count == RUBY_GETTER_STEPS) {
         cursor_fail(code);
         return;
     }
     if (is_global)
-        path->gc_start = decoder->address + cursor_offset(code) + (uint64_t)(int64_t)offset;
+        path->start = decoder->address + cursor_offset(code) + (uint64_t)(int64_t)offset;
+    path->mask = only_address ? 0 : UINT32_MAX;
     if (!only_address)
-        path->gc_offsets[path->gc_step_count++] = is_global ? 0 : (uint32_t)offset;
+        path->offsets[path->step_count++] = is_global ? 0 : (uint32_t)offset;
 }
 
 static void expect(struct cursor *code, uint8_t mask, uint8_t wanted)
@@ -80,6 +81,7 @@ static void decode_instruction(struct decoder *decoder, uint8_t opcode)
     case OPCODE_SHIFT_BYTE:
         expect(code, OPERATION, SHIFT_RIGHT);
         decoder->shift = cursor_u8(code) & 31;
+        decoder->path.mask <<= decoder->shift;
         break;
     case OPCODE_AND:
     case OPCODE_AND_BYTE:
@@ -87,7 +89,7 @@ static void decode_instruction(struct decoder *decoder, uint8_t opcode)
         /* fall through */
     case OPCODE_AND_AL:
         expect(code, 0xff, 1);
-        decoder->path.gc_mask = 1U << decoder->shift;
+        decoder->path.mask = UINT64_C(1) << decoder->shift;
         break;
     case OPCODE_TEST: /* for a VM that does not exist yet, whose pointers lead nowhere anyway */
         expect(code, REGISTERS, REGISTERS);
@@ -109,14 +111,13 @@ static void decode_instruction(struct decoder *decoder, uint8_t opcode)
     }
 }
 
-bool gc_flag_decode(struct slice code, uint64_t address, struct ruby_anchors *anchors)
+struct ruby_getter ruby_getter_decode(struct slice code, uint64_t address)
 {
-    struct decoder decoder = {cursor_over(code.data, code.size), address, *anchors};
-    for (uint8_t opcode;
-         !decoder.code.failed && (opcode = cursor_u8(&decoder.code)) != OPCODE_RETURN;)
+    struct decoder decoder = {cursor_over(code.data, code.size), address};
+    for (uint8_t opcode; (opcode = cursor_u8(&decoder.code)) != OPCODE_RETURN;) {
         decode_instruction(&decoder, opcode);
-    if (decoder.code.failed || !decoder.path.gc_mask || decoder.path.gc_step_count < 2)
-        return false;
-    *anchors = decoder.path;
-    return true;
+        if (decoder.code.failed)
+            return (struct ruby_getter){0};
+    }
+    return decoder.path;
 }
