@@ -87,7 +87,9 @@ def test_shares_match_the_threads_clocks(name):
 
 def build_extension(ruby):
     folders = ask(ruby, "RbConfig::CONFIG.values_at('rubyhdrdir', 'rubyarchhdrdir').join(' -I')")
-    run("cc", "-O2", "-shared", "-fPIC", *f"-I{folders}".split(), PROGRAMS / "order.c", "-oorder.so")
+    run(
+        "cc", "-O2", "-shared", "-fPIC", *f"-I{folders}".split(), PROGRAMS / "order.c", "-oorder.so"
+    )
 
 
 @each_ruby
@@ -214,7 +216,9 @@ def test_wall_mode_weighs_rubys_waits():
 
 def test_explain_names_the_ruby_caller():
     script = "sleep 0.15; def slow; sleep 0.4; end; slow"
-    calls = perfglass_json("explain", "--min-latency", 350, "--", find_ruby(), "-e", script)["calls"]
+    calls = perfglass_json("explain", "--min-latency", 350, "--", find_ruby(), "-e", script)[
+        "calls"
+    ]
     assert any(call["stack"][:3] == ["<main>", "slow", "sleep"] for call in calls)
 
 
