@@ -50,8 +50,8 @@ static __noinline int ruby_add_text(const struct ruby_walker *walker, __u32 whic
     return 0;
 }
 
-/* From Ruby 3.4, a label names the method's owner, if that has a lasting name. */
-static __noinline int ruby_add_owner(const struct ruby_walker *walker, __u64 owner)
+/* From Ruby 3.4, a label names the method's owner, if that has a lasting name. 0 for none. */
+static __noinline __u64 ruby_owner_name(const struct ruby_walker *walker, __u64 owner)
 {
     const struct ruby_layout *layout = RUBY_LAYOUT(walker);
     if (!layout->class_name || !owner)
@@ -65,10 +65,16 @@ static __noinline int ruby_add_owner(const struct ruby_walker *walker, __u64 own
     if ((flags & RUBY_TYPE_MASK & ~1) != RUBY_T_CLASS) /* nor RUBY_T_MODULE */
         return 0;
     __u32 bit = layout->class_permanent_bit;
-    __u64 name = ruby_word(walker, owner + layout->class_name);
-    if (name && ruby_word(walker, owner + bit / 64 * 8) >> bit % 64 & 1)
+    bool is_lasting = ruby_word(walker, owner + bit / 64 * 8) >> bit % 64 & 1;
+    return is_lasting ? ruby_word(walker, owner + layout->class_name) : 0;
+}
+
+/* Inlined: Linux 6.1 charges each level of calls 32 bytes or more of the 512 of the stack. */
+static __always_inline void ruby_add_owner(const struct ruby_walker *walker, __u64 owner)
+{
+    __u64 name = ruby_owner_name(walker, owner);
+    if (name)
         ruby_add_text(walker, RUBY_OWNER, name);
-    return 0;
 }
 
 static __always_inline void ruby_begin_name(const struct ruby_walker *walker, __u64 key)

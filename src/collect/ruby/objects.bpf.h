@@ -143,7 +143,7 @@ static __noinline __u64 ruby_id_string(const struct ruby_walker *walker, __u64 s
 }
 
 /* Returns its length, or 0 unless it is a string. Leaves the bytes' address in `word`. */
-static __noinline __u64 ruby_string(const struct ruby_walker *walker, __u64 string)
+static __always_inline __u64 ruby_string(const struct ruby_walker *walker, __u64 string)
 {
     const struct ruby_layout *layout = RUBY_LAYOUT(walker);
     __u64 flags = ruby_word(walker, string);
