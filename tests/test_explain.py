@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from support import FIXTURES, perfglass, perfglass_json, run, tool
+from test_exports import first, perfetto_packets, perfetto_spans
 from waiting import MS, WAITS, Script, disk_folder, needs_bpf, observe, own_account, start_server
 
 IDLE, APP, JOURNAL, HOG = ("swapper", 0), ("app", 10), ("jbd2/sda1-8", 20), ("hog", 30)
@@ -210,9 +211,29 @@ def test_only_slow_calls_get_stacks():
 def test_a_capture_of_trace_serves_too(spawn):
     server = start_server(spawn, 50)
     perfglass("trace", "-p", server.pid, "--duration=0.6", "--save", "all.glass", "--summary")
-    calls = perfglass_json("explain", "all.glass")["calls"]
+    result = perfglass_json("explain", "all.glass")
+    assert any("have no stack" in note for note in result["quality"]["notes"])
+    calls = result["calls"]
     assert calls and all(call["syscall"] == "clock_nanosleep" for call in calls)
     assert all(parts(call)[2] > 45_000 for call in calls)
+
+
+@needs_bpf
+def test_calls_waits_and_wake_ups_reach_the_perfetto_export():
+    result, _ = observe("explain", "--save", "each.glass", "--", WAITS, "each", 50)
+    read = main_thread_call(result, "await_pipe")
+    packets = perfetto_packets("each.glass")
+    end_ns = read["start_ns"] + read["duration_ns"]
+    (span,) = [s for s in perfetto_spans(packets) if s[1:4] == ("read", read["start_ns"], end_ns)]
+    assert span[4]["path"] == read["path"]
+    events = [first(p, "kernel_events", "event") for p in packets if "kernel_events" in p]
+    during = [event for event in events if read["start_ns"] < first(event, "time_ns") < end_ns]
+    wakings = [(first(e, "tid"), first(e, "waking", "tid")) for e in during if "waking" in e]
+    switches = [first(e, "context_switch") for e in during if "context_switch" in e]
+    assert (read["waker"]["tid"], read["tid"]) in wakings
+    assert (read["tid"], 1) in [
+        (first(one, "previous_tid"), first(one, "previous_state")) for one in switches
+    ]
 
 
 @needs_bpf

@@ -161,6 +161,13 @@ def test_ids_are_those_of_the_pid_namespace():
     assert sum(row[2] == child and row[7] == shell for row in rows) == 1000
 
 
+def test_a_shifted_clock_is_refused():
+    shifted = [tool("unshare"), "--time", "--monotonic=1000", "--fork"]
+    if run(*shifted, "true", status=None).returncode:
+        pytest.skip("there are no time namespaces")
+    assert "time namespace" in run(*shifted, PERFGLASS, "trace", "--", "true", status=1).stderr
+
+
 def program_exists(program_id):
     get_fd_by_id, number = 13, {"x86_64": 321, "aarch64": 280}[platform.machine()]
     fd = ctypes.CDLL(None).syscall(number, get_fd_by_id, (ctypes.c_uint32 * 3)(program_id), 12)

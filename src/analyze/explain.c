@@ -23,6 +23,7 @@ struct explain {
     int64_t kept_above_ns;       /* faster calls have no chance to be among the `top` */
     uint32_t input;
     bool has_input, has_calls, has_requests;
+    uint64_t calls_without_stack;
 };
 
 static int compare_calls(const void *left_item, const void *right_item)
@@ -44,9 +45,10 @@ static struct error *keep_call(struct explain *explain, slow_call_list *calls,
                                const struct slow_call *call)
 {
     size_t top = explain->options.top;
-    if (top && calls == &explain->result.calls && calls->count / 2 >= top + LATE_REQUEST_CALLS) {
+    if (top && calls->count / 2 >= top + LATE_REQUEST_CALLS) {
         keep_slowest(calls, top);
-        explain->kept_above_ns = calls->items[top - 1].event.call.duration_ns;
+        if (calls == &explain->result.calls)
+            explain->kept_above_ns = calls->items[top - 1].event.call.duration_ns;
     }
     TRY(vector_push(calls, *call));
     bool complete = true;
@@ -126,6 +128,7 @@ static struct error *take_call(struct explain *explain, const struct event *even
         call.parts = (struct call_parts){.unknown_ns = event->call.duration_ns};
     for (size_t i = 0; i < call.wait_count; i++)
         wait_classify(explain->model, event->call.name, &call.waits[i]);
+    explain->calls_without_stack += !event->stack && !(event->flags & EVENT_TRUNCATED);
     if (event->type == EVENT_CALL_UNFINISHED)
         return keep_call(explain, &explain->result.unfinished, &call);
     TRY(add_causes(explain, &call));
@@ -163,6 +166,11 @@ static struct error *note_gaps(struct explain *explain)
                          "includes the wait for a CPU%s",
                          timelines->calls_without_wakeup,
                          is_ours ? "" : "; give perf record -a -e sched:sched_waking"));
+    if (explain->calls_without_stack)
+        TRY(quality_note(quality, "%" PRIu64 " of the slow calls have no stack: %s",
+                         explain->calls_without_stack,
+                         is_ours ? "a recording takes stacks only above its own --min-latency"
+                                 : "give perf record -g"));
     if (!is_ours && !explain->has_requests)
         TRY(quality_note(quality, "the input has no block requests (block:block_rq_issue and "
                                   "block:block_rq_complete)"));
@@ -177,6 +185,7 @@ static struct error *change_input(struct explain *explain, uint32_t input)
     call_timelines_init(&explain->timelines);
     explain->requests.count = 0;
     explain->has_requests = false;
+    explain->calls_without_stack = 0;
     explain->has_input = true;
     explain->input = input;
     return NULL;

@@ -7,6 +7,20 @@
 
 enum { EVENTS_PER_BATCH = 1024 };
 
+struct error *collector_check_clock(void)
+{
+    char line[128];
+    if (!host_read_line(THIS_HOST, line, sizeof line, "/proc/self/timens_offsets"))
+        return NULL;
+    struct slice offsets = slice_of(line);
+    slice_take_word(&offsets); /* "monotonic" */
+    struct slice seconds = slice_take_word(&offsets), nanoseconds = slice_take_word(&offsets);
+    if (slice_equal(seconds, SLICE("0")) && slice_equal(nanoseconds, SLICE("0")))
+        return NULL;
+    return error_new("perfglass runs in a time namespace, whose clock is not that of the kernel's "
+                     "events; run it outside, where it can still observe the processes within");
+}
+
 struct error *collector_watch_fd(struct collector *collector, int fd)
 {
     /* Edge-triggered, since the event of a thread that has ended stays ready for ever. */

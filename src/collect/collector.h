@@ -69,6 +69,10 @@ struct collector {
     uint16_t index;
 };
 
+/* In prepare(), for a collector that compares the kernel's times with the window: fails in a time
+ * namespace, which shifts our clock and not theirs. */
+MUST_CHECK struct error *collector_check_clock(void);
+
 /* In prepare(): also drain whenever `fd` becomes readable. */
 MUST_CHECK struct error *collector_watch_fd(struct collector *collector, int fd);
 

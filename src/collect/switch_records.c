@@ -30,6 +30,7 @@ static struct error *records_prepare(struct collector *collector)
     const struct collection *collection = collector->collection;
     if (collection->target->kind != TARGET_PROCESSES)
         return TAKE(records->why_not_bpf);
+    TRY(collector_check_clock());
     struct perf_set_options options = {.name = "context switches",
                                        .attr = {.type = PERF_TYPE_SOFTWARE,
                                                 .config = PERF_COUNT_SW_DUMMY,

@@ -65,6 +65,9 @@ static void set_call_traits(struct tracer_settings *settings, const struct trace
         uint8_t *traits = &settings->call_traits[number];
         if (name && options->wants_call && !options->wants_call(options->context, name))
             continue;
+        /* It returns to the code that a signal interrupted, with that code's result. */
+        if (name && strcmp(name, "rt_sigreturn") == 0)
+            continue;
         *traits = CALL_WANTED;
         if (name && syscall_takes_fd(abi, number))
             *traits |= CALL_TAKES_FD | (strcmp(name, "close") == 0 ? CALL_CLOSES_FD : 0);
@@ -190,6 +193,7 @@ static struct error *tracer_prepare(struct collector *collector)
 {
     struct tracer *tracer = tracer_of(collector);
     TRY(bpf_unit_open("collect/tracer.bpf.o", tracer->purpose, &tracer->unit));
+    TRY(collector_check_clock());
     TRY(describe_target(tracer));
     TRY(shape_programs(tracer));
     TRY(bpf_unit_load(tracer->unit));
