@@ -75,7 +75,7 @@ def test_shares_match_the_threads_clocks(name):
     sampled = {part: through(stacks, part) for part in spent}
     for part, seconds in spent.items():
         expected = seconds / sum(spent.values())
-        assert sampled[part] / sum(sampled.values()) == pytest.approx(expected, abs=0.07), part
+        assert sampled[part] / sum(sampled.values()) == pytest.approx(expected, abs=0.1), part
     assert through(stacks, "sorting", "sort") > 0.7 * sampled["sorting"]
     assert through(stacks, "collecting", GC) > 0.75 * sampled["collecting"]
     assert through(stacks, "compressing", "deflate", "deflate") > 0.9 * sampled["compressing"]

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from bench.measure import PERFGLASS, Unavailable, show
 
-ROUNDS = 7
+ROUNDS = 5
 WINDOW_SECONDS = 0.4
-SETTLE_SECONDS = 0.4
+SETTLE_SECONDS = 1  # a profiler's own start is not part of the steady cost
 MOST_PERCENT = {99: 1, 999: 5}
 
 
