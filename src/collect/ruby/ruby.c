@@ -10,8 +10,11 @@
 #include <errno.h>
 #include <inttypes.h>
 
-/* Short, so that a new Ruby is noticed while it is still starting. */
-#define ALERT_DRAIN_PERIOD_NS (4 * NS_PER_MS)
+/* Short, so that a new Ruby is noticed while it is still starting; shortest while the target is
+ * starting programs. Waking that often all the time would cost more than the samples do. */
+#define CALM_DRAIN_PERIOD_NS (16 * NS_PER_MS)
+#define BUSY_DRAIN_PERIOD_NS (4 * NS_PER_MS)
+#define BUSY_NS (250 * NS_PER_MS)
 #define NATIVE_ONLY "; its stacks have native frames only"
 #define LAYOUT_REMEDY \
     ". Derive one with perfglass's scripts/ruby_layout.py, and pass it with --ruby-layout"
@@ -51,6 +54,9 @@ struct ruby {
     struct error *failure;
     _Atomic bool is_alert;
     struct ruby_finder_outcome outcome;
+
+    /* The drain thread's. */
+    int64_t last_program_ns;
 
     /* The decode thread's. */
     struct ruby_frames frames;
@@ -148,11 +154,15 @@ struct error *ruby_attach(struct ruby *ruby)
 
 void ruby_see_task_record(struct ruby *ruby, const struct raw_record *record)
 {
-    ruby_finder_offer(ruby->finder, (struct slice){record->bytes, record->size}, record->time_ns);
+    struct slice bytes = {record->bytes, record->size};
+    if (perf_record_header(bytes).misc & PERF_RECORD_MISC_COMM_EXEC)
+        ruby->last_program_ns = record->time_ns;
+    ruby_finder_offer(ruby->finder, bytes, record->time_ns);
 }
 
 static struct error *ruby_start(struct collector *collector)
 {
+    ruby_of(collector)->last_program_ns = clock_now_ns();
     return NULL;
 }
 
@@ -160,7 +170,9 @@ static void ruby_drain(struct collector *collector)
 {
     struct ruby *ruby = ruby_of(collector);
     if (ruby->is_alert && ruby->unit_count)
-        collector->drain_period_ns = ALERT_DRAIN_PERIOD_NS;
+        collector->drain_period_ns = clock_now_ns() - ruby->last_program_ns < BUSY_NS
+                                         ? BUSY_DRAIN_PERIOD_NS
+                                         : CALM_DRAIN_PERIOD_NS;
     for (size_t i = 0; i < ruby->unit_count && !collector_queue_is_full(collector); i++)
         ring_buffer__consume(ruby->units[i].names);
 }
