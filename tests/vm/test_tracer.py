@@ -47,8 +47,12 @@ def test_sched(guest, target):
     assert ("outsider" in tasks) == (target == "machine")
     for line in output.splitlines()[:2]:
         name, _, waiting_ns, switches = line.split()
-        assert tasks[name]["total_delay_ns"] == pytest.approx(int(waiting_ns), rel=0.15)
-        assert tasks[name]["switches"] == pytest.approx(int(switches), abs=5)
+        task = tasks[name]
+        # A thread reads its account before it ends, and emulation makes the rest of its life long.
+        later_turns = task["switches"] - int(switches)
+        assert 0 <= later_turns < 20
+        later_ns = task["total_delay_ns"] - int(waiting_ns)
+        assert -20 * MS < later_ns < 20 * MS + later_turns * task["max_delay_ns"]
 
 
 @pytest.mark.parametrize("mode", ["wall", "off-cpu"])
