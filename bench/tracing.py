@@ -51,13 +51,17 @@ def show_cost(
     at_most: float | None = None,
 ) -> None:
     """Shows how much of a server's rate perfglass takes. Runs with and without it alternate, and
-    each is compared with its two neighbours, since the machine's speed drifts."""
-    plain, costs = [rate()], []
+    each is compared with its two neighbours, since the machine's speed drifts. The first run
+    after attaching also pays for reading symbols and unwind tables, so it is shown apart."""
+    plain, first_costs, costs = [rate()], [], []
     for _ in range(rounds):
         with attached(*arguments):
-            observed = rate()
+            first, observed = rate(), rate()
         plain.append(rate())
-        costs.append(100 * (1 - observed / statistics.mean(plain[-2:])))
+        expected = statistics.mean(plain[-2:])
+        first_costs.append(100 * (1 - first / expected))
+        costs.append(100 * (1 - observed / expected))
     detail = f"{min(costs):.1f} to {max(costs):.1f} in {rounds} rounds; "
     detail += f"{statistics.median(plain):,.0f} a second without"
     show(what, statistics.median(costs), "%", at_most=at_most, detail=detail)
+    show("  in the first run after attaching", statistics.median(first_costs), "%")

@@ -7,7 +7,7 @@ from bench.postgres import postgres_server
 from bench.standby import standby_of
 from bench.tracing import need_root, output_of, show_cost
 
-ROUNDS = 7
+ROUNDS = 9
 
 
 def run(folder: Path) -> None:

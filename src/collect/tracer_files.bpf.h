@@ -115,7 +115,7 @@ static __always_inline struct file *file_of(struct task_struct *task, __u32 fd)
     struct fdtable *table = task->files->fdt;
     struct file *file = NULL;
     if (fd < table->max_fds)
-        bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + fd);
+        bpf_probe_read_kernel(&file, sizeof(void *), table->fd + fd);
     return file;
 }
 

@@ -61,16 +61,19 @@ static __always_inline bool task_in_cgroup(struct task_struct *task)
     return false;
 }
 
+/* With plain loads where it can, since a helper costs as much as the rest of a record. */
 static __always_inline void name_task(struct task_name *name, struct task_struct *task,
                                       const struct traced_thread *thread)
 {
     if (thread) {
         name->pid = thread->pid;
         name->tid = thread->tid;
+    } else if (settings.pid_namespace == ROOT_PID_NAMESPACE) {
+        name->pid = task->tgid;
+        name->tid = task->pid;
     } else {
         task_ids_in(task, settings.pid_namespace, &name->pid, &name->tid);
     }
-    /* Two plain loads: a helper would cost as much as the rest of a record. */
     const __u64 *comm = (const void *)&task->comm;
     name->comm_words[0] = comm[0];
     name->comm_words[1] = comm[1];
