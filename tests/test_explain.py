@@ -7,7 +7,17 @@ import pytest
 
 from support import FIXTURES, perfglass, perfglass_json, run, tool
 from test_exports import first, perfetto_packets, perfetto_spans
-from waiting import MS, WAITS, Script, disk_folder, needs_bpf, observe, own_account, start_server
+from waiting import (
+    MS,
+    WAITS,
+    Script,
+    disk_folder,
+    needs_bpf,
+    observe,
+    own_account,
+    start_server,
+    user_with,
+)
 
 IDLE, APP, JOURNAL, HOG = ("swapper", 0), ("app", 10), ("jbd2/sda1-8", 20), ("hog", 30)
 PARTS = ["running_ns", "runnable_ns", "blocked_ns", "unknown_ns"]
@@ -234,6 +244,16 @@ def test_calls_waits_and_wake_ups_reach_the_perfetto_export():
     assert (read["tid"], 1) in [
         (first(one, "previous_tid"), first(one, "previous_state")) for one in switches
     ]
+
+
+@needs_bpf
+def test_five_capabilities_explain_another_users_process(spawn):
+    server = start_server(spawn, 50)
+    with user_with("bpf", "perfmon", "syslog", "sys_ptrace", "dac_read_search") as as_user:
+        result = as_user("explain", "-p", server.pid, "--duration=0.6", "--format=json")
+    calls = json.loads(result.stdout)["calls"]
+    assert calls and all("take_nap" in call["stack"] for call in calls)
+    assert any("nanosleep" in (call["blocked_in"] or "") for call in calls)
 
 
 @needs_bpf

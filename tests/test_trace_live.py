@@ -76,7 +76,8 @@ client = socket.create_connection(server.getsockname()); mark(client.fileno(), 1
 local = socket.socket(socket.AF_UNIX); local.bind("door"); local.listen()
 guest = socket.socket(socket.AF_UNIX); guest.connect("door"); mark(guest.fileno(), 108)
 os.eventfd_write(os.eventfd(0), 1)
-print(os.fstat(pipe[1]).st_ino, client.getsockname()[1], server.getsockname()[1], file=open("ids", "w"))
+ports = client.getsockname()[1], server.getsockname()[1]
+print(os.fstat(pipe[1]).st_ino, *ports, file=open("ids", "w"))
 """
     calls = listed_calls("--include", "write,close,openat", *python(script))
     names = {call["returncode"]: call["detail"] for call in calls if call["syscall"] == "write"}

@@ -43,8 +43,9 @@ def run(folder: Path) -> None:
         detail=detail,
     )
     show("calls lost", lost, "", at_most=0, detail=f"of {3 * CALLS:,}")
-    for what, options in ("listing every call", []), ("totals in the kernel", ["--summary"]):
-        added = least_ns(*trace, *options, "--") - plain
+    listing, totals = ("listing every call", "--format=plain"), ("kernel totals", "--summary")
+    for what, option in listing, totals:
+        added = least_ns(*trace, option, "--") - plain
         show(f"{what} adds, of what perf adds", added / perf, "x", detail=f"{added:.0f} ns")
 
     peer_s = fastest(1, *PERF, "-o", data, "true").wall_s
