@@ -23,10 +23,6 @@ def sample(time_ms, *frames, comm="app", pid=10, tid=10, weight=MS, event="cpu-c
     return "\n".join(lines) + "\n\n"
 
 
-def wait(end_ms, length_ms, *frames, state="blocked", **task):
-    return sample(end_ms, *frames, f"[{state}]", weight=int(length_ms * MS), **task)
-
-
 def calls(name, lengths_us, start_ms=0, gap_us=1000):
     text, now_us = "", 100_000_000 + start_ms * 1000
     for length_us in lengths_us:

@@ -1,12 +1,13 @@
 """The HTML report, in Chromium. The `page` fixture fails on any script error or request."""
 
+import json
 import re
 from pathlib import Path
 
 import pytest
 
 from profiles import HOSTILE_NAMES, calls, sample, two_stages, write
-from support import needs_root, perfglass, workload
+from support import needs_root, perfglass, perfglass_json, workload
 
 
 def show(page, *arguments, fragment="", **options):
@@ -127,6 +128,25 @@ def test_choice_of_event_and_thread(page):
     assert "2.00 s" in status(page)
     page("selectOption", "#event", "faults")
     assert status(page).startswith("all · 3 events")
+
+
+def test_phases_of_a_benchmark(page):
+    plan = {
+        "target": {"command": ["sh", "-c", "while :; do :; done"]},
+        "profiling": {"enabled": True},
+        "repeats": 2,
+        "phases": [{"id": "short", "command": "sleep 0.2"}, {"id": "long", "command": "sleep 0.6"}],
+    }
+    perfglass("bench", write("plan.json", json.dumps(plan)), "--results=out", "--commit=a")
+    captures = sorted(Path("out").rglob("*.glass"))
+    (profile,) = perfglass_json("report", *captures, "--phase=long")["profiles"]
+    (index,) = Path("out/a").glob("index*.html")
+    page.open(index, "#view=flame-graph")
+    page("selectOption", "#phase", "long")
+    assert f" {profile['samples']:,} sample" in status(page)
+    same = perfglass_json("diff", "out/a", "out/a", "--phase=long")
+    assert same["runs_before"] == 2
+    assert same["total"]["before"] == pytest.approx(profile["weight"] / 2, abs=1)
 
 
 def test_keyboard_alone(page):

@@ -150,14 +150,14 @@ class FlameView {
     if (!this.profile.scale && this.profile.hasWaits) {
       const [runnable, blocked] = [2, 3].map((i) => (frame.amount[i] * inner) / frame.amount[0]);
       pen.fillStyle = kindColour("blocked");
-      pen.fillRect(x, y + FLAME_ROW - 4, blocked, 3);
+      pen.fillRect(x, y + FLAME_ROW - 3, blocked, 2);
       pen.fillStyle = kindColour("runnable");
-      pen.fillRect(x + blocked, y + FLAME_ROW - 4, runnable, 3);
+      pen.fillRect(x + blocked, y + FLAME_ROW - 3, runnable, 2);
     }
     const room = Math.floor((width - 7) / characterWidth);
     if (room < 3) return;
     pen.fillStyle = ink;
-    pen.fillText(cutText(label.name, room), x + 4, y + FLAME_ROW / 2 - 0.5, width - 7);
+    pen.fillText(cutText(label.name, room), x + 4, y + FLAME_ROW / 2 - 1, width - 7);
   }
 
   legendEntries() {

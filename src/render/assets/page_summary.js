@@ -10,7 +10,8 @@ const QUALITY_WORDS = {
   skipped_lines: "Skipped lines",
   skipped_records: "Skipped records",
 };
-const MOST_FINDINGS = 6;
+const MOST_FINDINGS = 5;
+const MOST_OPEN_NOTES = 3;
 
 function showFindings() {
   // The command that wrote the page has its own findings first.
@@ -35,13 +36,16 @@ function showQuality() {
       element("dd", {}, formatCount(quality[key])),
     ]);
   const missing = quality.lost || quality.throttled || quality.skipped_lines;
+  const notes = quality.notes.map((note) => element("p", { class: "quiet" }, note));
   let verdict = "✓ Complete, nothing lost";
   if (missing) verdict = "▲ Some events are missing";
   if (!quality.complete) verdict = "▲ Incomplete: an input was cut off";
   byId("quality").append(
     element("p", { class: missing || !quality.complete ? "warn" : "good" }, verdict),
     element("dl", {}, ...counts),
-    ...quality.notes.map((note) => element("p", { class: "quiet" }, note)),
+    ...(notes.length > MOST_OPEN_NOTES
+      ? [element("details", {}, element("summary", {}, `${notes.length} notes`), ...notes)]
+      : notes),
   );
 }
 
