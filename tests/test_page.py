@@ -132,7 +132,7 @@ def test_choice_of_event_and_thread(page):
 
 def test_phases_of_a_benchmark(page):
     plan = {
-        "target": {"command": ["sh", "-c", "while :; do :; done"]},
+        "target": {"command": ["sh", "-c", "while :; do :; done"], "ready": "true"},
         "profiling": {"enabled": True},
         "repeats": 2,
         "phases": [{"id": "short", "command": "sleep 0.2"}, {"id": "long", "command": "sleep 0.6"}],
