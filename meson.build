@@ -22,7 +22,7 @@ add_project_link_arguments('-Wl,--gc-sections', '-Wl,-z,relro,-z,now', language:
 
 dependencies = [dependency('threads'), cc.find_library('m'), cc.find_library('iberty')]
 dependencies += cc.find_library('resolv') # for base64
-foreach name : ['libdw', 'libelf', 'libbpf', 'libtraceevent', 'libprotobuf-c', 'jansson']
+foreach name : ['libdw', 'libelf', 'libbpf', 'libprotobuf-c', 'jansson']
   dependencies += dependency(name, static: static, include_type: 'system')
 endforeach
 # Named one by one: libarchive's pkg-config file lists libraries that its raw reader never needs.
@@ -77,7 +77,7 @@ perfglass = executable('perfglass', found['program'], dependencies: core,
 # What --host uploads. Where there are no static libraries, ./dev static can supply it instead.
 archives = []
 has_archives = not static and get_option('b_sanitize') == 'none' and get_option('uploaded')
-foreach name : has_archives ? ['dw', 'bpf', 'elf', 'traceevent', 'protobuf-c', 'jansson', 'iberty',
+foreach name : has_archives ? ['dw', 'bpf', 'elf', 'protobuf-c', 'jansson', 'iberty',
     'archive', 'zstd', 'z', 'lzma', 'lz4', 'bz2', 'resolv'] : []
   archives += cc.find_library(name, static: true, required: false)
   has_archives = has_archives and archives[-1].found()
