@@ -74,11 +74,10 @@ def test_keep_leaves_the_newest_and_other_runs_alone():
     other = Path("out/perfglass-20200101_000000-000001.glass")
     other.write_text("another run's")
     perfglass(
-        "record", "--rotate=100ms", "--keep=3", "--duration=950ms", "-o", "out", "--", "sleep", 60
+        "record", "--rotate=100ms", "--keep=3", "--duration=1s", "-o", "out", "--", "sleep", 60
     )
     ours = [path.name[-12:] for path in files("out/*") if path != other]
-    last = int(ours[-1][:6])
-    assert last >= 10 and ours == [f"{number:06}.glass" for number in range(last - 2, last + 1)]
+    assert ours == ["000008.glass", "000009.glass", "000010.glass"]
     assert other.exists()
 
 

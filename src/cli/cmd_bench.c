@@ -138,6 +138,8 @@ static struct error *bench_run(void *any_settings, struct invocation *invocation
     TRY(load_plan(&plan, invocation->files.items[0], !settings->remote.hosts.count));
     if (settings->only_checks)
         return NULL;
+    if (!settings->remote.hosts.count)
+        TRY(plan_check_permissions(&plan));
 
     SCOPED(results_deinit) struct results results = {0};
     interrupt_catch();

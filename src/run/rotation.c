@@ -65,6 +65,14 @@ static int64_t period_at(const struct rotation *rotation, int64_t time_ns)
     return MAX(time_ns - rotation->start_ns, 0) / rotation->options.period_ns;
 }
 
+/* A later session's own duration runs a little longer, by the time that it took to attach. */
+static int64_t shift_end_ns(const struct shift *shift)
+{
+    const struct rotation *rotation = shift->rotation;
+    return MIN(edge_ns(rotation, shift->end_period),
+               rotation->duration_ns ? rotation->start_ns + rotation->duration_ns : NEVER);
+}
+
 static struct footprint footprint_of(const struct model *model)
 {
     enum { BYTES_PER_STACK = 64, BYTES_PER_FRAME = 96 }; /* with the tables that they index */
@@ -153,7 +161,7 @@ static struct error *shift_advance(struct shift *shift, int64_t time_ns)
 static bool shift_owns(const struct shift *shift, struct event *event)
 {
     int64_t from_ns = shift->first_period ? edge_ns(shift->rotation, shift->first_period) : 0;
-    int64_t to_ns = edge_ns(shift->rotation, shift->end_period);
+    int64_t to_ns = shift_end_ns(shift);
     if (event->type != EVENT_SAMPLE || event->sample.state == THREAD_RUNNING)
         return event->time_ns >= from_ns && event->time_ns < to_ns;
     int64_t began_ns = MAX(event->time_ns - (int64_t)event->sample.weight, from_ns);
@@ -214,9 +222,7 @@ static struct error *shift_tick(struct shift *shift)
     TRY(shift_take(shift, NULL, 0));
     if (!shift->may_write || !shift_has_begun(shift))
         return NULL;
-    int64_t time_ns = clock_now_ns() - IDLE_CLOSE_NS, duration_ns = shift->rotation->duration_ns;
-    TRY(shift_advance(shift, duration_ns ? MIN(time_ns, shift->rotation->start_ns + duration_ns - 1)
-                                         : time_ns));
+    TRY(shift_advance(shift, MIN(clock_now_ns() - IDLE_CLOSE_NS, shift_end_ns(shift) - 1)));
     TRY(shift_check_wear(shift));
     return sink_flush(shift_file(shift));
 }
@@ -280,7 +286,7 @@ static struct error *shift_finish(struct shift *shift)
     int64_t end_ns = 0;
     TRY(shift_take(shift, NULL, 0));
     model_number(&shift->model, 0, PROPERTY_END_NS, &end_ns);
-    end_ns = MIN(end_ns, edge_ns(rotation, shift->end_period));
+    end_ns = MIN(end_ns, shift_end_ns(shift));
     if (shift->first_period && end_ns <= edge_ns(rotation, shift->first_period))
         return NULL;
     TRY(shift_advance(shift, end_ns - 1));

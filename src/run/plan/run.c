@@ -1,5 +1,6 @@
 #include "run/plan/run.h"
 
+#include "collect/bpf_unit.h"
 #include "run/capture_file.h"
 
 #include <errno.h>
@@ -24,6 +25,15 @@ struct error *plan_check_here(const struct plan *plan)
         TRY(error_wrap(recipe_equip(&phase->recipe, session), "phases[%td]",
                        phase - plan->phases.items));
     }
+    return NULL;
+}
+
+struct error *plan_check_permissions(const struct plan *plan)
+{
+    VECTOR_EACH(phase, &plan->phases)
+        if (phase->recipe.scheduler || phase->recipe.calls)
+            return error_wrap(bpf_check_usable("collecting scheduler or calls"), "phase %s",
+                              phase->id);
     return NULL;
 }
 

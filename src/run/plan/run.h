@@ -18,5 +18,7 @@ struct plan_run {
 
 /* Checks what only this machine can tell, such as the names of events. */
 MUST_CHECK struct error *plan_check_here(const struct plan *plan);
+/* So that a late phase does not fail for want of root. */
+MUST_CHECK struct error *plan_check_permissions(const struct plan *plan);
 /* Whatever happens, it stops what it started and leaves the summary. */
 MUST_CHECK struct error *plan_run(const struct plan_run *run);
