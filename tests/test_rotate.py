@@ -30,7 +30,7 @@ def resident_kb(pid):
 
 @pytest.mark.parametrize("name", ["run.glass", "run.pb.gz"])
 def test_every_event_is_in_exactly_one_file(name):
-    """The stacks keep changing, so sessions are replaced on the way; and the worker is an orphan."""
+    """The stacks keep changing, so sessions are replaced on the way. The worker is an orphan."""
     rounds = 6000
     perfglass(
         "record", *EVERY_FAULT, "--rotate=200ms", "-o", name, "--", workload("restless"), rounds, 2
