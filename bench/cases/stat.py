@@ -9,7 +9,7 @@ from bench.measure import PERFGLASS, Cost, Unavailable, measure, show
 STARTS = 21
 # An interval's cost is the difference between a long run and a short one.
 INTERVAL_MS = 10
-INTERVALS = 300
+INTERVALS = 200
 EVENTS = "cpu-clock,context-switches,cpu-migrations,page-faults,cycles,instructions"
 
 

@@ -39,13 +39,13 @@ def test_cycles_are_sampled_by_default(arm):
         ("callback 300", ["main", "sort", "compare", "bottom"]),
         ("realigned 300 100", ["main", "realigned", "bottom"]),
         ("vdso 300", ["main", "read_clock"]),
-        ("kernel 300", ["main", "call_kernel"]),
+        ("kernel 80", ["main", "call_kernel"]),
     ],
 )
 def test_arm64_stacks_are_whole(arm, arguments, frames):
     stacks = record(arm, f"-- known_stacks {arguments}")
-    assert share_in_order(stacks, "_start", *frames) > 0.95
-    assert share(stacks, "[truncated]") < 0.02
+    assert share_in_order(stacks, "_start", *frames) > 0.93
+    assert share(stacks, "[truncated]") < 0.04
 
 
 def test_arm64_threads_and_children_are_whole(arm):

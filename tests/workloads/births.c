@@ -33,7 +33,7 @@ static void give_birth(bool to_parent)
 static void *live(void *is_parent)
 {
     if (is_parent) {
-        usleep(3000);
+        usleep(20000);
         if (!is_over && born < MOST_THREADS)
             give_birth(true);
         fertile--;
