@@ -169,28 +169,26 @@ static void wait_for_records(const struct pipeline *pipeline)
                (int)howmany(MAX(wait_ns, 0), NS_PER_MS));
 }
 
-static void *drain_run(void *argument)
+/* False, with nothing done, once it is time to end. */
+static bool drain_once(struct pipeline *pipeline)
 {
-    struct pipeline *pipeline = argument;
-    /* Where allowed: among thousands of runnable threads, a fair turn comes after the rings have
-     * overflowed. This thread only copies, so it takes little. */
-    setpriority(PRIO_PROCESS, (id_t)gettid(), PRIO_MIN);
+    int64_t now_ns = clock_now_ns();
+    bool is_due = now_ns >= next_deadline_ns(pipeline);
+    if (pipeline->stop_wanted || pipeline->failed || (is_due && pipeline->started))
+        return false;
     pthread_mutex_lock(&pipeline->drain_lock);
-    while (!pipeline->stop_wanted && !pipeline->failed) {
-        int64_t now_ns = clock_now_ns();
-        if (now_ns >= next_deadline_ns(pipeline)) {
-            if (pipeline->started)
-                break;
-            if ((pipeline->drain_error = start_collectors(pipeline)))
-                pipeline->failed = true;
-        }
-        drain_collectors(pipeline);
-        record_queue_publish(&pipeline->queue,
-                             all_are_prompt(pipeline) ? clock_now_ns() : now_ns - RECORD_LAG_NS);
-        pthread_mutex_unlock(&pipeline->drain_lock);
-        wait_for_records(pipeline);
-        pthread_mutex_lock(&pipeline->drain_lock);
-    }
+    if (is_due && (pipeline->drain_error = start_collectors(pipeline)))
+        pipeline->failed = true;
+    drain_collectors(pipeline);
+    record_queue_publish(&pipeline->queue,
+                         all_are_prompt(pipeline) ? clock_now_ns() : now_ns - RECORD_LAG_NS);
+    pthread_mutex_unlock(&pipeline->drain_lock);
+    return true;
+}
+
+static void drain_to_end(struct pipeline *pipeline)
+{
+    pthread_mutex_lock(&pipeline->drain_lock);
     pipeline->collection.end_ns = clock_now_ns();
     if (!pipeline->started)
         pipeline->collection.start_ns = pipeline->collection.end_ns;
@@ -201,6 +199,17 @@ static void *drain_run(void *argument)
     record_queue_publish(&pipeline->queue, INT64_MAX);
     pthread_mutex_unlock(&pipeline->drain_lock);
     eventfd_write(pipeline->ended_fd, 1);
+}
+
+static void *drain_run(void *argument)
+{
+    struct pipeline *pipeline = argument;
+    /* Where allowed: among thousands of runnable threads, a fair turn comes after the rings have
+     * overflowed. This thread only copies, so it takes little. */
+    setpriority(PRIO_PROCESS, (id_t)gettid(), PRIO_MIN);
+    while (drain_once(pipeline))
+        wait_for_records(pipeline);
+    drain_to_end(pipeline);
     return NULL;
 }
 
@@ -302,6 +311,12 @@ static struct error *decode_all(struct pipeline *pipeline)
     SCOPED(order_deinit) struct order order = {0};
     for (int64_t complete_ns = 0, flushed_ns = 0; complete_ns != INT64_MAX;) {
         struct record_list records = {0};
+        if (all_are_prompt(pipeline)) {
+            if (complete_ns)
+                wait_for_records(pipeline);
+            if (!drain_once(pipeline))
+                drain_to_end(pipeline);
+        }
         complete_ns = record_queue_take(&pipeline->queue, &records);
         TRY(order_adopt(&order, &records));
         if (!pipeline->start_is_noted && (pipeline->started || complete_ns == INT64_MAX))
@@ -321,6 +336,8 @@ static void *decode_run(void *argument)
     if ((pipeline->decode_error = decode_all(pipeline))) {
         pipeline->failed = true;
         eventfd_write(pipeline->wake_fd, 1);
+        if (all_are_prompt(pipeline) && !pipeline->collection.end_ns)
+            drain_to_end(pipeline);
     }
     return NULL;
 }
@@ -331,8 +348,11 @@ struct error *pipeline_run(struct pipeline *pipeline, int64_t delay_ns, int64_t 
     pipeline->start_ns = clock_now_ns() + delay_ns;
     if (!delay_ns)
         TRY(start_collectors(pipeline));
-    TRY(thread_start(&pipeline->drain_thread, "perfglass-drain", drain_run, pipeline));
-    pipeline->draining = true;
+    /* Without rings nothing can overflow, so the decode thread drains too, and saves a wake-up. */
+    if (!all_are_prompt(pipeline)) {
+        TRY(thread_start(&pipeline->drain_thread, "perfglass-drain", drain_run, pipeline));
+        pipeline->draining = true;
+    }
     TRY(thread_start(&pipeline->decode_thread, "perfglass-read", decode_run, pipeline));
     pipeline->decoding = true;
     return NULL;
@@ -341,10 +361,10 @@ struct error *pipeline_run(struct pipeline *pipeline, int64_t delay_ns, int64_t 
 struct error *pipeline_stop(struct pipeline *pipeline)
 {
     pipeline->stop_wanted = true;
-    if (pipeline->draining) {
+    if (pipeline->draining || pipeline->decoding)
         eventfd_write(pipeline->wake_fd, 1);
+    if (pipeline->draining)
         pthread_join(pipeline->drain_thread, NULL);
-    }
     if (pipeline->decoding)
         pthread_join(pipeline->decode_thread, NULL);
     pipeline->draining = pipeline->decoding = false;
