@@ -62,6 +62,24 @@ static bool is_unused_debug_section(struct slice name)
     return false;
 }
 
+/* libdw trusts strings to end inside their section, so a binary could have it read on into our
+ * memory. The data is a private copy. In a sound file these bytes are 0 already, or, after a last
+ * unit that has no children, describe no function. */
+static void terminate_debug_strings(Elf *elf)
+{
+    static const char *const kinds[] = {"debug_str", "debug_line_str", "debug_info"};
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        const char *name = elf_section_name(elf, section, &header);
+        for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+            bool holds_strings = strstr(name, kinds[i]) && !strstr(name, "_offsets");
+            Elf_Data *data = holds_strings ? elf_getdata(section, NULL) : NULL;
+            if (data && data->d_buf && data->d_size)
+                ((char *)data->d_buf)[data->d_size - 1] = '\0';
+        }
+    }
+}
+
 Dwarf *elf_open_dwarf(Elf *elf)
 {
     uint64_t left = LARGEST_DECOMPRESSED_DEBUG;
@@ -82,7 +100,10 @@ Dwarf *elf_open_dwarf(Elf *elf)
             return NULL;
         left -= compression.ch_size;
     }
-    return elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+    Dwarf *dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+    if (dwarf) /* which has decompressed the sections */
+        terminate_debug_strings(elf);
+    return dwarf;
 }
 
 struct build_id build_id_from_notes(struct slice notes)

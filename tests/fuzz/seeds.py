@@ -234,6 +234,16 @@ def binary(*flags):
     return Path("binary").read_bytes()
 
 
+def with_endless_strings():
+    """The last string of each section runs on past its end."""
+    data = binary("-g")
+    for section in ".debug_str", ".debug_line_str":
+        run("objcopy", f"--dump-section={section}=strings", "binary", "copy")
+        strings = Path("strings").read_bytes()
+        data = data.replace(strings, strings.replace(b"\0", b"x"))
+    return data
+
+
 def exported(form, captures):
     seeds = {}
     for name, capture in captures.items():
@@ -290,7 +300,9 @@ def all_seeds():
         "rbperf": exported("rbperf-compact", samples) | exported("rbperf-streaming", samples),
         "unwind": numbered(binary("-s"), binary("-g1", "-fno-asynchronous-unwind-tables")),
         "expression": numbered(*(operations(0x77, 0x0E, code) for code in range(3, 0xA0))),
-        "symbols": numbered(binary(), binary("-g"), binary("-gdwarf-4", "-gz")),
+        "symbols": numbered(
+            binary(), binary("-g"), binary("-gdwarf-4", "-gz"), with_endless_strings()
+        ),
         "jit_map": numbered("1000 100 old\n0x2000 0x10 kept\r\n1080 10 new\n"),
         "kallsyms": numbered(KALLSYMS, KALLSYMS + "\n"),
         "events": numbered(

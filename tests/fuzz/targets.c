@@ -19,7 +19,8 @@
 #define SYMFS " --symfs=" FUZZ_MACHINE " --kallsyms=" FUZZ_MACHINE "/proc/kallsyms"
 #define REPORT "report " FUZZ_INPUT SYMFS
 #define TRACE "trace " FUZZ_INPUT SYMFS
-#define DIFF "diff " FUZZ_INPUT " ../seeds/folded/plain"
+#define DIFF "diff --count " FUZZ_INPUT " ../seeds/folded/plain"
+#define SELF_DIFF "diff " FUZZ_INPUT " " FUZZ_INPUT
 
 #define PROFILE_COMMANDS                                                                      \
     REPORT, REPORT " --format=tree --inverted", REPORT " --format=stacks --split=tid",        \
@@ -28,8 +29,7 @@
         REPORT " --format=json --from=1ms --to=2s --split=host", REPORT " --phase=load",      \
         REPORT " --format=pprof", REPORT " --format=speedscope", REPORT " --format=perfetto", \
         REPORT " --format=rbperf-compact", REPORT " --format=rbperf-streaming", DIFF,         \
-        DIFF " --format=svg", DIFF " --format=html",                                          \
-        "diff " FUZZ_INPUT " " FUZZ_INPUT " --format=json"
+        DIFF " --format=svg", DIFF " --format=html", SELF_DIFF " --format=json"
 
 #define CALL_COMMANDS                                                                             \
     TRACE, TRACE " --format=csv --amount-datasync --ignore-first-datasync",                       \
@@ -129,7 +129,7 @@ const struct fuzz_target fuzz_targets[] = {
     {"capture", NUMBERS_WORDS, write_capture, COMMANDS(REPORT, TRACE)},
     {"capture_samples", NUMBERS_RECORDS, write_records, COMMANDS(PROFILE_COMMANDS)},
     {"capture_calls", NUMBERS_RECORDS, write_records,
-     COMMANDS(CALL_COMMANDS, REPORT " --format=perfetto", REPORT " --format=html", DIFF)},
+     COMMANDS(CALL_COMMANDS, REPORT " --format=perfetto", REPORT " --format=html", SELF_DIFF)},
     {"capture_counters", NUMBERS_RECORDS, write_records,
      COMMANDS(STAT_COMMANDS, REPORT " --format=perfetto", REPORT " --format=html")},
     {"perf_data", NUMBERS_WORDS, write_perf_data,
