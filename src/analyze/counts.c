@@ -7,6 +7,9 @@
 
 enum { COUNTER_LIMIT = 8192, PLACE_LIMIT = 65536, TALLY_LIMIT = 1 << 22 };
 
+/* Beyond any real count, and leaves room to add and scale. */
+#define LARGEST_COUNT 1e100
+
 struct counter {
     const char *event, *unit, *label;
     bool is_shared;
@@ -33,7 +36,8 @@ struct counts {
     struct metric_binding *binding; /* NULL until the first counter */
 
     socket_map sockets;
-    int_list cpus; /* those chosen, or those that were counted; empty for all */
+    int_list cpus;    /* those chosen, or those that were counted; empty for all */
+    MAP(bool) chosen; /* the same, for look-ups */
     bool has_whole_sockets;
 
     VECTOR(struct counter) counters;
@@ -150,7 +154,7 @@ static int socket_of(const struct counts *counts, int cpu)
 
 static bool is_chosen(const struct counts *counts, int cpu)
 {
-    return !counts->cpus.count || int_list_has(&counts->cpus, cpu);
+    return !counts->cpus.count || map_find(&counts->chosen, cpu);
 }
 
 static struct error *check_whole_sockets(struct counts *counts)
@@ -172,10 +176,12 @@ static struct error *choose_cpus(struct counts *counts, uint32_t input)
     SCOPED(vector_deinit) int_list available = {0};
     TRY(cpu_list_parse(slice_of(counted ? counted : ""), &available));
     VECTOR_EACH(cpu, counts->options.cpus ? counts->options.cpus : &available)
-        if (!counted || int_list_has(&available, *cpu))
+        if (!counted || !counts->options.cpus || int_list_has(&available, *cpu))
             TRY(vector_push(&counts->cpus, *cpu));
     if (counts->options.cpus && !counts->cpus.count)
         return error_new("%s counted only the CPUs %s", input_name_of(counts, input), counted);
+    VECTOR_EACH(cpu, &counts->cpus)
+        TRY_ALLOC(map_insert(&counts->chosen, *cpu));
     TRY(socket_map_load(&counts->sockets, counts->model, input));
     return check_whole_sockets(counts);
 }
@@ -249,7 +255,7 @@ static struct error *tally_add(struct counts *counts, int id, size_t number,
     if (id >= PLACE_LIMIT || counts->tally_count > TALLY_LIMIT)
         return error_new("there are too many CPUs and counters to show apart");
     enum counter_status status = MIN(event->status, COUNTER_NOT_PERMITTED);
-    if (status == COUNTER_COUNTED && !isfinite(event->value))
+    if (status == COUNTER_COUNTED && !(fabs(event->value) < LARGEST_COUNT))
         status = COUNTER_NOT_COUNTED;
     for (enum span span = 0; span < SPAN_END; span++) {
         TRY(vector_extend_to(&place->tallies[span], number + 1));
@@ -361,6 +367,7 @@ void counts_destroy(struct counts *counts)
     vector_deinit(&counts->places);
     vector_deinit(&counts->sockets);
     vector_deinit(&counts->cpus);
+    map_deinit(&counts->chosen);
     vector_deinit(&counts->counters);
     vector_deinit(&counts->values);
     map_deinit(&counts->counter_numbers);
