@@ -102,6 +102,15 @@ def test_the_empty_completion_after_a_flush_is_not_a_request():
     assert (microseconds(text), unpaired(text)) == ([200], 0)
 
 
+@pytest.mark.parametrize("sector, sectors, operation", [(0, 0, "FF"), (64, 8, "WS")])
+def test_a_request_that_is_handed_back_counts_from_its_second_issue(sector, sectors, operation):
+    request = (sector, sectors, operation)
+    text = issue(100, *request) + complete(110, *request).replace("complete", "requeue")
+    text += issue(200, *request) + complete(230, *request)
+    text += issue(500, *request) + complete(540, *request)
+    assert (microseconds(text), unpaired(text)) == ([30, 40], 0)
+
+
 def test_no_request_pairs_across_a_loss():
     text = issue(100, 64, 8) + issue(110, 0, 0, "FF") + loss(200)
     assert rows(text + complete(300, 64, 8) + complete(310, 0, 0, "FF")) == []

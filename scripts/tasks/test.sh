@@ -11,4 +11,9 @@ if [[ ${1:-} == --sanitize ]]; then
     ninja -C build/sanitize test-programs >&2
     export PERFGLASS_BUILD=$PWD/build/sanitize
 fi
+if ((EUID != 0 && $(cat /proc/sys/kernel/perf_event_paranoid) > 2)); then
+    echo "kernel.perf_event_paranoid lets only root profile here, so the tests use sudo." >&2
+    exec sudo env "PATH=$PATH" "PERFGLASS_BUILD=$PERFGLASS_BUILD" PYTHONDONTWRITEBYTECODE=1 \
+        "$PYTHON" -m pytest "$@"
+fi
 exec "$PYTHON" -m pytest "$@"

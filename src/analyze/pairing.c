@@ -258,6 +258,22 @@ static struct error *complete_request(struct pairing *pairing, const struct even
     return NULL;
 }
 
+/* It will be issued again. Of several flushes, the one handed back is the last that was offered. */
+static void requeue_request(struct pairing *pairing, const struct block_event *block)
+{
+    if (block->sectors) {
+        map_remove(&pairing->issued, request_key(pairing, block));
+        return;
+    }
+    for (size_t i = pairing->without_data.count; i--;) {
+        struct event *issue = &pairing->without_data.items[i];
+        if (issue->block.device == block->device && operation_letter(pairing, &issue->block) == operation_letter(pairing, block)) {
+            remove_without_data(pairing, issue);
+            return;
+        }
+    }
+}
+
 /* The stage */
 
 static void abandon_all(struct pairing *pairing)
@@ -282,6 +298,9 @@ static struct error *pair_event(struct pairing *pairing, const struct event *eve
         return queue_request(pairing, event);
     case EVENT_BLOCK_ISSUE:
         return issue_request(pairing, event);
+    case EVENT_BLOCK_REQUEUE:
+        requeue_request(pairing, &event->block);
+        return NULL;
     case EVENT_BLOCK_COMPLETE:
         return complete_request(pairing, event);
     case EVENT_LOSS:

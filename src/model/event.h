@@ -29,6 +29,7 @@ enum event_type {
     EVENT_WAIT_STACK = 15,      /* the stack is where the task's present wait lies in the kernel */
     EVENT_CALL_UNFINISHED = 16, /* still under way when the observation ended */
     EVENT_CALL_TOTAL = 17,      /* never stored */
+    EVENT_BLOCK_REQUEUE = 18, /* the device handed an issued request back */
     EVENT_TYPE_END
 };
 
@@ -86,7 +87,7 @@ struct call_event {
     string_id path;
 };
 
-/* For all four block types. The time of EVENT_BLOCK is the request's completion. */
+/* For all the block types. The time of EVENT_BLOCK is the request's completion. */
 struct block_event {
     uint64_t line;
     int64_t duration_ns; /* from issue to completion */

@@ -47,13 +47,8 @@ static struct error *push_kernel_frames(struct walker *walker, const struct stac
 
 static struct error *note_short_copy(struct stacks *stacks, const struct stack_input *input)
 {
-    enum { LARGE_FRAME_BYTES = 8192 };
     const struct walker *walker = &stacks->walker;
-    if (stacks->short_copy_noted || !input->stack_was_cut || !walker->frames.count)
-        return NULL;
-    uint64_t walked =
-        walker->frames.items[walker->frames.count - 1].sp - walker->frames.items[0].sp;
-    if (walked + LARGE_FRAME_BYTES < input->stack_bytes.size)
+    if (stacks->short_copy_noted || !input->stack_was_cut || !walker->ran_out_of_bytes)
         return NULL;
     stacks->short_copy_noted = true;
     return quality_note(&walker->model->quality,

@@ -165,6 +165,7 @@ static struct error *walk_stack_copy(struct walk *walk, const struct stack_input
             TRY(step_without_rule(walk, place.module, is_exact, &stack, &registers, &stepped));
         else
             stepped = unwind_by_row(arch, place.row, &stack, &registers);
+        walker->ran_out_of_bytes = !stepped && rule != RULE_NONE;
         uint64_t caller_sp = registers.values[arch->sp];
         if (!stepped || caller_sp < sp || (caller_sp == sp && (!is_exact || registers.pc == pc)))
             break;
@@ -224,6 +225,7 @@ struct error *walker_walk(struct walker *walker, const struct stack_input *input
 {
     struct walk walk = {walker, input->pid, input->vm};
     walker->frames.count = 0;
+    walker->ran_out_of_bytes = false;
     walker->reached_root = !input->has_registers && !input->chain_was_cut;
     if (!input->has_registers && !input->user_count)
         return NULL;

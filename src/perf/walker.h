@@ -18,6 +18,7 @@ struct walker {
     /* The result of the last walk. */
     VECTOR(struct walked_frame) frames;
     bool reached_root;
+    bool ran_out_of_bytes; /* a frame had unwind rules, and they led past the copy */
 };
 
 MUST_CHECK struct error *walker_walk(struct walker *walker, const struct stack_input *input);

@@ -191,6 +191,7 @@ static struct error *translate_event(struct assembly *assembly, const struct wor
         return name_raw_call(assembly, &event->call);
     case TRACEPOINT_BLOCK_QUEUE:
     case TRACEPOINT_BLOCK_ISSUE:
+    case TRACEPOINT_BLOCK_REQUEUE:
     case TRACEPOINT_BLOCK_COMPLETE:
         event->block.line = assembly->line;
         return translate(words, &event->block.operation);

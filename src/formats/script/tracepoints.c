@@ -18,6 +18,7 @@ enum tracepoint tracepoint_by_name(struct slice event, struct slice *call)
         {"block_bio_queue", TRACEPOINT_BLOCK_QUEUE},
         {"block_rq_insert", TRACEPOINT_BLOCK_QUEUE},
         {"block_rq_issue", TRACEPOINT_BLOCK_ISSUE},
+        {"block_rq_requeue", TRACEPOINT_BLOCK_REQUEUE},
         {"block_rq_complete", TRACEPOINT_BLOCK_COMPLETE},
         {"sched_switch", TRACEPOINT_SWITCH},
         {"sched_waking", TRACEPOINT_WAKING},
@@ -291,10 +292,11 @@ bool tracepoint_parse(enum tracepoint tracepoint, struct slice details, struct e
         return parse_raw_call(details, tracepoint == TRACEPOINT_RAW_ENTER, &event->call);
     case TRACEPOINT_BLOCK_QUEUE:
     case TRACEPOINT_BLOCK_ISSUE:
+        event->type = tracepoint == TRACEPOINT_BLOCK_QUEUE ? EVENT_BLOCK_QUEUE : EVENT_BLOCK_ISSUE;
+        return parse_block(details, event, &names->other);
+    case TRACEPOINT_BLOCK_REQUEUE:
     case TRACEPOINT_BLOCK_COMPLETE:
-        event->type = tracepoint == TRACEPOINT_BLOCK_QUEUE   ? EVENT_BLOCK_QUEUE
-                      : tracepoint == TRACEPOINT_BLOCK_ISSUE ? EVENT_BLOCK_ISSUE
-                                                             : EVENT_BLOCK_COMPLETE;
+        event->type = tracepoint == TRACEPOINT_BLOCK_REQUEUE ? EVENT_BLOCK_REQUEUE : EVENT_BLOCK_COMPLETE;
         return parse_block(details, event, &names->other);
     case TRACEPOINT_SWITCH:
         event->type = EVENT_SWITCH;
