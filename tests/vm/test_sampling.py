@@ -77,3 +77,9 @@ def test_a_control_group_and_nothing_else(guest):
 def test_a_tracepoint_across_the_machine(x86):
     dd = "dd if=/dev/zero of=/dev/null count=50 status=none"
     assert sum(of(record(x86, f"-a -e syscalls:sys_enter_write -- {dd}"), "dd").values()) == 50
+
+
+def test_arm64_keeps_the_caller_of_a_vdso_leaf(arm):
+    stacks = record(arm, "-- known_stacks vdso 300")
+    in_vdso = [stack for stack in stacks if stack[-1] == "__kernel_clock_gettime"]
+    assert in_vdso and all(stack[-2] == "clock_gettime" for stack in in_vdso)
