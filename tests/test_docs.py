@@ -35,7 +35,9 @@ def test_the_docs_mention_every_option(command):
     text = "".join(page.read_text() for page in PAGES)
     options = re.findall(r"^  (?:(-\w), |    )(--[\w-]+)", perfglass(command, "-h").stdout, re.M)
     assert options
-    assert [name for letter, name in options if name not in text and f"`{letter or name}" not in text] == []
+    assert [
+        name for letter, name in options if name not in text and f"`{letter or name}" not in text
+    ] == []
 
 
 def test_links_lead_somewhere_and_the_readme_lists_every_page():

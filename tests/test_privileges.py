@@ -12,7 +12,9 @@ IN_KERNEL = ["--", "dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=400000"]
 
 def kernel_functions(*capabilities):
     with user_with(*capabilities) as perfglass_as_user:
-        messages = perfglass_as_user("record", "-e", "cpu-clock", "-o", "x.glass", *IN_KERNEL).stderr
+        messages = perfglass_as_user(
+            "record", "-e", "cpu-clock", "-o", "x.glass", *IN_KERNEL
+        ).stderr
         report = json.loads(perfglass_as_user("report", "--format=json", "x.glass").stdout)
     functions = report["profiles"][0]["functions"]
     return {row["name"] for row in functions if row["module"] == "[kernel]"}, messages

@@ -267,7 +267,8 @@ static void requeue_request(struct pairing *pairing, const struct block_event *b
     }
     for (size_t i = pairing->without_data.count; i--;) {
         struct event *issue = &pairing->without_data.items[i];
-        if (issue->block.device == block->device && operation_letter(pairing, &issue->block) == operation_letter(pairing, block)) {
+        if (issue->block.device == block->device &&
+            operation_letter(pairing, &issue->block) == operation_letter(pairing, block)) {
             remove_without_data(pairing, issue);
             return;
         }

@@ -79,7 +79,7 @@ const struct field_list *event_fields(uint64_t type)
         [EVENT_SWITCH] = &context_switch, [EVENT_WAKEUP] = &wakeup,
         [EVENT_COUNTER] = &counter,       [EVENT_THREAD] = &thread,
         [EVENT_WAIT_STACK] = &nothing,    [EVENT_CALL_UNFINISHED] = &call,
-[EVENT_BLOCK_REQUEUE] = &block,
+        [EVENT_BLOCK_REQUEUE] = &block,
     };
     return type < EVENT_TYPE_END ? by_type[type] : NULL;
 }

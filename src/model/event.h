@@ -29,7 +29,7 @@ enum event_type {
     EVENT_WAIT_STACK = 15,      /* the stack is where the task's present wait lies in the kernel */
     EVENT_CALL_UNFINISHED = 16, /* still under way when the observation ended */
     EVENT_CALL_TOTAL = 17,      /* never stored */
-    EVENT_BLOCK_REQUEUE = 18, /* the device handed an issued request back */
+    EVENT_BLOCK_REQUEUE = 18,   /* the device handed an issued request back */
     EVENT_TYPE_END
 };
 

@@ -119,10 +119,13 @@ static bool step_out_of_yjit(const struct walk *walk, const struct stack_copy *s
 
 /* Debian's arm64 vDSO has no CFI at all. Its function has not made a frame as long as the link
  * register differs from the return address in the frame that is current. */
-static bool is_frameless_in_vdso(const struct arch *arch, const struct module *module, const struct stack_copy *stack, const struct registers *registers)
+static bool is_frameless_in_vdso(const struct arch *arch, const struct module *module,
+                                 const struct stack_copy *stack, const struct registers *registers)
 {
     uint64_t saved = 0;
-    return arch->has_link_register && !strcmp(module->path, "[vdso]") && stack_copy_read(stack, registers->values[arch->fp] + 8, sizeof saved, &saved) && saved != registers->values[arch->return_address];
+    return arch->has_link_register && !strcmp(module->path, "[vdso]") &&
+           stack_copy_read(stack, registers->values[arch->fp] + 8, sizeof saved, &saved) &&
+           saved != registers->values[arch->return_address];
 }
 
 static struct error *step_without_rule(struct walk *walk, struct module *module, bool is_leaf,
@@ -131,7 +134,8 @@ static struct error *step_without_rule(struct walk *walk, struct module *module,
 {
     if (walk->vm && module->kind == MODULE_JIT)
         *stepped = step_out_of_yjit(walk, stack, registers);
-    else if (is_leaf && (module->unwind->eh_frame || is_frameless_in_vdso(walk->walker->arch, module, stack, registers)))
+    else if (is_leaf && (module->unwind->eh_frame ||
+                         is_frameless_in_vdso(walk->walker->arch, module, stack, registers)))
         TRY(try_frameless(walk, stack, registers, stepped));
     if (*stepped)
         return NULL;

@@ -296,7 +296,8 @@ bool tracepoint_parse(enum tracepoint tracepoint, struct slice details, struct e
         return parse_block(details, event, &names->other);
     case TRACEPOINT_BLOCK_REQUEUE:
     case TRACEPOINT_BLOCK_COMPLETE:
-        event->type = tracepoint == TRACEPOINT_BLOCK_REQUEUE ? EVENT_BLOCK_REQUEUE : EVENT_BLOCK_COMPLETE;
+        event->type =
+            tracepoint == TRACEPOINT_BLOCK_REQUEUE ? EVENT_BLOCK_REQUEUE : EVENT_BLOCK_COMPLETE;
         return parse_block(details, event, &names->other);
     case TRACEPOINT_SWITCH:
         event->type = EVENT_SWITCH;
