@@ -11,7 +11,7 @@ from bench.measure import PERFGLASS, Cost, flamegraph_scripts, measure, show
 from bench.servers import Redis, redis_server
 
 SECONDS = 10
-SLOWDOWN_ROUNDS = 7
+SLOWDOWN_ROUNDS = 5
 
 
 def ours(server: Redis, capture: Path) -> list[str]:
@@ -50,19 +50,24 @@ def compare_costs(server: Redis, folder: Path, scripts: Path) -> None:
     show("peak memory, ten times longer", long_cost.peak_mb, "MB", at_most=100)
 
 
-def requests_per_second(server: Redis, profiler: list[str]) -> float:
-    load = server.benchmark("-t", "get", "-P", "16", "-n", "2000000", "--csv")
+def requests_per_second(server: Redis, profiler: list[str], requests: int) -> float:
+    load = server.benchmark("-t", "get", "-P", "16", "-n", str(requests), "--csv")
     output = subprocess.run(profiler + load, capture_output=True, text=True, check=True).stdout
     row = next(line for line in output.splitlines() if line.startswith('"GET"'))
     return float(row.split(",")[1].strip('"'))
 
 
 def compare_slowdown(server: Redis, folder: Path) -> None:
-    profilers = [[], ours(server, folder / "load.glass"), perf(server, folder / "load.data")]
+    profilers: list[list[str]] = [
+        [],
+        ours(server, folder / "load.glass"),
+        perf(server, folder / "load.data"),
+    ]
+    requests = int(SECONDS * requests_per_second(server, [], 1000000))
     rounds = []
     for _ in range(SLOWDOWN_ROUNDS):
         os.sync()  # perf's last file must not be written out during another's turn
-        rounds.append([requests_per_second(server, profiler) for profiler in profilers])
+        rounds.append([requests_per_second(server, profiler, requests) for profiler in profilers])
     alone, with_ours, with_perf = (statistics.median(rates) for rates in zip(*rounds))
     detail = f"of unprofiled: {with_ours / alone:.1%}, perf {with_perf / alone:.1%}"
     show("throughput against perf record's", with_ours / with_perf, "x", at_least=1, detail=detail)

@@ -28,7 +28,7 @@ class Window:
 def find_rbspy() -> str | None:
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
     folder = Path(os.environ.get("PERFGLASS_RUBIES", cache / "perfglass/rubies"))
-    return shutil.which("rbspy") or shutil.which(folder / "rbspy/bin/rbspy")
+    return shutil.which("rbspy") or shutil.which(str(folder / "rbspy/bin/rbspy"))
 
 
 def run_window(program: "subprocess.Popen[str]") -> Window:

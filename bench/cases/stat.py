@@ -42,7 +42,8 @@ def run(folder: Path) -> None:
     )
     compare("start-up with the default events, CPU", ours.cpu_s * 1e3, theirs.cpu_s * 1e3, "ms")
     compare("peak memory", ours.peak_mb, theirs.peak_mb, "MB")
-    for target, options in (("a command", []), ("the machine", ["-a"])):
+    targets: dict[str, list[str]] = {"a command": [], "the machine": ["-a"]}
+    for target, options in targets.items():
         options += ["-e", EVENTS, "-I", str(INTERVAL_MS), "--", "sleep"]
         short = in_turns(5, folder, *options, 0)
         long = in_turns(3, folder, *options, INTERVALS * INTERVAL_MS / 1000)
