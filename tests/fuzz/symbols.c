@@ -7,7 +7,17 @@
 #include "symbols/kernel_symbols.h"
 #include "symbols/module_names.h"
 
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+const char *__lsan_default_suppressions(void);
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
 enum { STACK_ADDRESS = 0x7000, STACK_WORDS = 64, PROBED_CODE_BYTES = 256, MOST_OPERATIONS = 64 };
+
+/* libelf 0.188 loses a section's copy when dwarf_getcfi_elf() reads some damaged files. */
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:libelf.so";
+}
 
 typedef void offset_visitor(struct module *module, uint64_t offset);
 
