@@ -14,7 +14,7 @@ SHOWN_COMMAND = re.compile(rf"(?:^|[ `/])perfglass ({'|'.join(COMMANDS)}) ([^`|>
 
 def assert_commands_parse(text):
     """With --help, a command checks its options and does nothing."""
-    shown = SHOWN_COMMAND.findall(text.replace("\\\n", " "))
+    shown = SHOWN_COMMAND.findall(re.sub(r"\$\(.*?\)", "1", text.replace("\\\n", " ")))
     for command, rest in shown:
         perfglass(command, "--help", *shlex.split(rest.split(" -- ")[0]))
     return len(shown)

@@ -102,7 +102,7 @@ static struct error *measure_set_add(struct measure_set *set, enum side side,
                                          .absent_is_zero = reading.absent_is_zero}));
         *number = set->measures.count;
     }
-    struct measure *measure = &set->measures.items[*number - 1];
+    struct measure *measure = vector_at(&set->measures, *number - 1);
     tally_add(&measure->tallies[side], reading.value, reading.variance);
     measure->runs[side]++;
     set->has_side[side] = true;

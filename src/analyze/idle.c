@@ -50,14 +50,14 @@ struct error *profile_find_idle(const struct profile *profile, const node_id *le
         inputs.items[origin->input].span = MAX(inputs.items[origin->input].span, thread->all);
     }
     MAP_EACH(thread, &threads) {
-        struct input_load *input = &inputs.items[map_key_of(thread) >> 32];
+        struct input_load *input = vector_at(&inputs, map_key_of(thread) >> 32);
         input->busy += looks_idle(thread, input) ? 0 : thread->all;
     }
     for (size_t i = 0; i < profile->sums.count; i++) {
         const struct sample_origin *origin = profile_origin(profile, &profile->sums.items[i]);
         if (!leaves[i] || origin->state != THREAD_BLOCKED)
             continue;
-        const struct input_load *input = &inputs.items[origin->input];
+        const struct input_load *input = vector_at(&inputs, origin->input);
         /* Where nothing else goes on, waiting is the program's work. */
         idle[i] = looks_idle(map_find(&threads, thread_key(origin)), input) &&
                   input->busy >= input->span / 2;

@@ -47,3 +47,19 @@ void error_free(struct error *error);
         if (!(pointer))               \
             return error_no_memory(); \
     } while (0)
+
+/* clang-tidy 14 ignores returns_nonnull, and would follow paths on which a failure is a success. */
+#if defined(__clang_analyzer__) && !defined(ERROR_DEFINITIONS)
+#define ERROR_NOT_NULL(made)               \
+    ({                                     \
+        struct error *made_error = (made); \
+        if (!made_error)                   \
+            __builtin_unreachable();       \
+        made_error;                        \
+    })
+#define error_new(...) ERROR_NOT_NULL(error_new(__VA_ARGS__))
+#define error_usage(...) ERROR_NOT_NULL(error_usage(__VA_ARGS__))
+#define error_cut_off(...) ERROR_NOT_NULL(error_cut_off(__VA_ARGS__))
+#define error_system(...) ERROR_NOT_NULL(error_system(__VA_ARGS__))
+#define error_no_memory() ERROR_NOT_NULL(error_no_memory())
+#endif

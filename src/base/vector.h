@@ -65,3 +65,11 @@ void vector_deinit(void *vector);
 
 /* -1, 0 or 1, for comparison functions. */
 #define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))
+
+/* An item that is known to exist, for places where the analyzer cannot follow why. */
+#define vector_at(vector, index)     \
+    ({                               \
+        if (!(vector)->items)        \
+            __builtin_unreachable(); \
+        &(vector)->items[index];     \
+    })

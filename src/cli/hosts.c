@@ -138,13 +138,14 @@ static void *hosts_read_first(void *argument)
 static struct error *hosts_observe(struct hosts *hosts)
 {
     pthread_t reader;
-    if (hosts->job->sink)
+    bool reads = hosts->job->sink;
+    if (reads)
         TRY(thread_start(&reader, "perfglass-read", hosts_read_first, hosts));
     struct error *error = fleet_await_start(&hosts->fleet, &hosts->watch);
     hosts->started_ns = clock_now_ns();
     fleet_await_end(&hosts->fleet, &hosts->watch);
     console_clear_progress();
-    if (hosts->job->sink)
+    if (reads)
         pthread_join(reader, NULL);
     return error_first(error, TAKE(hosts->read_error));
 }

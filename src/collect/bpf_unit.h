@@ -30,13 +30,13 @@ MUST_CHECK struct error *bpf_unit_resize(struct bpf_unit *unit, const char *map,
 /* Makes a map that exists stand in for the object's own. */
 MUST_CHECK struct error *bpf_unit_reuse_map(struct bpf_unit *unit, const char *map, int fd);
 /* Leaves a program out. */
-void bpf_unit_omit(struct bpf_unit *unit, const char *program);
+void bpf_unit_omit(struct bpf_unit *unit, const char *name);
 
 MUST_CHECK struct error *bpf_unit_load(struct bpf_unit *unit);
 
 /* Negative if there is none. The unit keeps the descriptors. */
 int bpf_unit_map_fd(const struct bpf_unit *unit, const char *map);
-int bpf_unit_program_fd(const struct bpf_unit *unit, const char *program);
+int bpf_unit_program_fd(const struct bpf_unit *unit, const char *name);
 
 /* The memory of a section such as ".data.NAME", which both sides then read and write. */
 MUST_CHECK struct error *bpf_unit_share(struct bpf_unit *unit, const char *section, void **memory);

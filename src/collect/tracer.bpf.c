@@ -44,6 +44,7 @@ static __always_inline void describe_departure(struct tracer_record *record,
         record->state = THREAD_DEAD;
     } else {
         record->state = THREAD_BLOCKED;
+        // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): inside libbpf's macro
         record->wait_kind = BPF_CORE_READ_BITFIELD(task, in_iowait) ? WAIT_IO
                             : (now & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE
                                 ? WAIT_UNINTERRUPTIBLE

@@ -236,7 +236,7 @@ static struct slice take_decimal(struct fields *fields)
 /* Likewise with the commas of "cpu/event=1,umask=2/". */
 static struct slice take_event(struct fields *fields)
 {
-    struct slice event = take_field(fields), last = event;
+    struct slice event = take_field(fields), last;
     const char *slash = event.size ? memchr(event.data, '/', event.size) : NULL;
     if (!slash || slash != memrchr(event.data, '/', event.size) || fields->separator != ',')
         return event;

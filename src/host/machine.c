@@ -33,7 +33,7 @@ struct error *socket_map_set(socket_map *sockets, int cpu, int socket)
 {
     while (sockets->count <= (size_t)cpu)
         TRY(vector_push(sockets, -1));
-    sockets->items[cpu] = socket;
+    *vector_at(sockets, cpu) = socket;
     return NULL;
 }
 
@@ -157,7 +157,7 @@ static struct error *mark_siblings(const struct host *host, const int_list *onli
 
 static bool is_marked(const int_list *marks, int cpu)
 {
-    return (size_t)cpu < marks->count && marks->items[cpu] >= 0;
+    return (size_t)cpu < marks->count && *vector_at(marks, cpu) >= 0;
 }
 
 static struct error *describe_topology(const struct host *host, struct model *model, uint32_t input)

@@ -79,12 +79,10 @@ static struct error *search_symbols(struct search *search, int fd, Elf *elf, Elf
 static bool is_same_marker(struct slice actual, struct slice typed)
 {
     while (actual.size && typed.size) {
-        if (typed.data[0] == '-' && slice_skip(&actual, SLICE("__")))
-            typed = slice_from(typed, 1);
-        else if (slice_skip(&actual, (struct slice){typed.data, 1}))
-            typed = slice_from(typed, 1);
-        else
+        bool is_dash = typed.data[0] == '-' && slice_skip(&actual, SLICE("__"));
+        if (!is_dash && !slice_skip(&actual, (struct slice){typed.data, 1}))
             return false;
+        typed = slice_from(typed, 1);
     }
     return !actual.size && !typed.size;
 }

@@ -24,7 +24,8 @@ struct error *series_open(struct series *series)
     if (series->is_open)
         return NULL;
     int fd = -1;
-    strcpy(series->path, series_name(series, series->finished + 1, ".part").text);
+    snprintf(series->path, sizeof series->path, "%s",
+             series_name(series, series->finished + 1, ".part").text);
     if (series->deliver)
         TRY(spool_create(&fd));
     else if ((fd = open(series->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) < 0)

@@ -19,7 +19,7 @@ struct error *kernel_symbols_read(const struct kernel_origin *origin, struct sym
         if (origin->anchor_address && slice_equal(name, slice_of(origin->anchor_symbol)))
             shift = origin->anchor_address - address;
         /* __pfx_ symbols name the padding before each function. */
-        if (type.size != 1 || !memchr("tTwW", type.data[0], 4) ||
+        if (type.size != 1 || !type.data[0] || !strchr("tTwW", type.data[0]) ||
             slice_starts_with(name, SLICE("__pfx_")))
             continue;
         bool is_end_marker =

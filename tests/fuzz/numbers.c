@@ -77,6 +77,8 @@ static void mutate_word(struct mutation *mutation)
 /* Copies a run of varints, with the one that holds `at` replaced. */
 static void replace_varint(struct writer *out, struct slice run, size_t at, uint64_t value)
 {
+    if (!run.data)
+        return;
     while (at && run.data[at - 1] & 0x80)
         at--;
     struct cursor rest = cursor_over(run.data + at, run.size - at);
