@@ -1,3 +1,4 @@
+import signal
 import subprocess
 
 import pytest
@@ -7,6 +8,13 @@ from bench.browser import browser_page
 from bench.measure import Unavailable
 from bench.servers import redis_server
 from sshd import sshd  # noqa: F401 (a fixture)
+
+
+def pytest_configure():
+    """Under nohup or as a background job these are ignored, and what we start would inherit that."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
