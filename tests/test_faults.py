@@ -142,7 +142,8 @@ def test_a_reader_that_stops_costs_only_counted_events(spawn):
     listing, messages = tracer.communicate()
     lost = int(messages.split(b" lost")[0].split()[-1].replace(b",", b""))
     assert tracer.returncode == 0 and lost > 0
-    assert listing.count(b" write(") + lost == calls
+    # A cold start also reads from the disk, and those requests may be among the lost.
+    assert calls <= listing.count(b" write(") + lost <= calls + 100
     assert SANITIZED or peak_kb < 200000 + 10000 * os.cpu_count()
 
 

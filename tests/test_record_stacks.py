@@ -31,7 +31,7 @@ def test_the_default_event_is_named_and_sampled_at_999_hz():
     assert (profile["event"] == "cpu-clock") == ("no PMU" in result.stderr)
     assert profile["samples"] == pytest.approx(999, rel=0.15)
     assert re.search(r"samples: 0 lost, \d+ throttled, \d+ cut stacks?, \d+ unn", result.stderr)
-    assert "sixty" in result.stdout and "sixty" in open("out.svg").read()
+    assert "burn_ms" in result.stdout and "sixty" in open("out.svg").read()
 
 
 def test_stacks_of_150_frames_are_whole():

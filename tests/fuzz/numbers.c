@@ -77,15 +77,13 @@ static void mutate_word(struct mutation *mutation)
 /* Copies a run of varints, with the one that holds `at` replaced. */
 static void replace_varint(struct writer *out, struct slice run, size_t at, uint64_t value)
 {
-    if (!run.data)
-        return;
     while (at && run.data[at - 1] & 0x80)
         at--;
-    struct cursor rest = cursor_over(run.data + at, run.size - at);
+    struct cursor rest = cursor_over(run.data, run.size);
+    writer_slice(out, cursor_slice(&rest, at));
     cursor_varint(&rest);
-    writer_bytes(out, run.data, at);
     writer_varint(out, value);
-    writer_slice(out, slice_from(run, at + cursor_offset(&rest)));
+    writer_slice(out, cursor_slice(&rest, cursor_left(&rest)));
 }
 
 /* A capture's records are a type, a length and varints. Protobuf's fields are alike, but nest, and
@@ -104,10 +102,10 @@ static void mutate_fields(struct mutation *mutation, struct writer *out, struct 
             continue;
         SCOPED(writer_deinit) struct writer inner = writer_to_memory();
         mutate_fields(mutation, &inner, body, is_protobuf, depth - 1);
-        writer_bytes(out, fields.data, length_at);
+        writer_bytes(out, cursor.start, length_at);
         writer_varint(out, inner.size);
         writer_slice(out, writer_contents(&inner));
-        writer_slice(out, slice_from(fields, cursor_offset(&cursor)));
+        writer_bytes(out, cursor.at, cursor_left(&cursor));
         return;
     }
     replace_varint(out, fields, (size_t)(place - fields.data), mutation->value);
