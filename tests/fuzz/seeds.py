@@ -135,7 +135,8 @@ def scheduler_text():
 def stack_texts():
     frames = chain("La/B;::c(I)V (/tmp/perf-1.map)", "f<int>(int)+0x1 (inlined)", "[unknown] (a)")
     return {
-        "plain": profiles.sample(1, "main", "i:a", "k:write") + profiles.wait(9, 5, "main") * 2,
+        "plain": profiles.sample(1, "main", "i:a", "k:write")
+        + profiles.sample(9, "main", "[blocked]", weight=5 * MS) * 2,
         "names": profiles.sample(1, *profiles.HOSTILE_NAMES, event="cycles:u", weight=7),
         "mixed": "# arch : aarch64\n"
         + line(10**6, "cycles")
