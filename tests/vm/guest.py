@@ -34,7 +34,9 @@ class Guest:
         with self.disk.open("wb") as disk:
             disk.truncate(256 << 20)
         command = [f"qemu-system-{self.arch}", *MACHINES[self.arch].split()]
-        command += "-accel tcg -m 1024 -nodefaults -nic none -display none -no-reboot".split()
+        # With a host thread for each CPU, a guest can lock up when its kernel patches its own code.
+        command += ["-accel", "tcg,thread=single"]
+        command += "-m 1024 -nodefaults -nic none -display none -no-reboot".split()
         command += ["-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console"]
         command += ["-drive", f"file={self.disk},format=raw,if=none,id=disk,cache=unsafe"]
         command += ["-device", "nvme,drive=disk,serial=scratch"]
