@@ -21,6 +21,7 @@ struct explain {
     struct explanation result;
     MAP(size_t) cause_positions; /* the index into the causes, plus 1 */
     int64_t kept_above_ns;       /* faster calls have no chance to be among the `top` */
+    int64_t last_kept_ns;        /* no kept call ended later */
     uint32_t input;
     bool has_input, has_calls, has_requests;
     uint64_t calls_without_stack;
@@ -51,6 +52,7 @@ static struct error *keep_call(struct explain *explain, slow_call_list *calls,
             explain->kept_above_ns = calls->items[top - 1].event.call.duration_ns;
     }
     TRY(vector_push(calls, *call));
+    explain->last_kept_ns = MAX(explain->last_kept_ns, call->event.time_ns);
     bool complete = true;
     TRY(recent_requests_link(&explain->requests, &calls->items[calls->count - 1], &complete));
     return complete ? NULL
@@ -141,7 +143,8 @@ static struct error *take_request(struct explain *explain, const struct event *r
 {
     slow_call_list *calls = &explain->result.calls;
     explain->has_requests = true;
-    for (size_t age = 1; age <= MIN(calls->count, LATE_REQUEST_CALLS); age++)
+    bool may_overlap = request_start_ns(request) < explain->last_kept_ns;
+    for (size_t age = 1; may_overlap && age <= MIN(calls->count, LATE_REQUEST_CALLS); age++)
         TRY(slow_call_offer_request(&calls->items[calls->count - age], request));
     return recent_requests_add(&explain->requests, request);
 }

@@ -91,11 +91,17 @@ int BPF_PROG(task_switched, bool preempted, struct task_struct *previous, struct
     name_task(&record.other, next, arriving);
     if (arriving)
         note_arrival(&record, arriving);
-    else
+    if (!arriving || hold_arrival(&record, next, arriving))
         record.flags |= EVENT_NEXT_BYSTANDER;
     describe_departure(&record, previous, preempted);
     if (leaving)
         note_departure(&record, previous, leaving);
+    if (leaving && hold_departure(&record, previous, leaving)) {
+        record.flags |= EVENT_BYSTANDER;
+        record.in_call_ns = 0;
+    }
+    if (record.flags == (EVENT_BYSTANDER | EVENT_NEXT_BYSTANDER))
+        return 0;
     if (settings.switch_stacks && leaving && record.state != THREAD_DEAD)
         submit_with_stack(ctx, &record, previous, SITE_SWITCH);
     else
@@ -121,6 +127,7 @@ int BPF_PROG(task_woken, struct task_struct *task)
     thread->ready_ns = now_ns;
     struct tracer_record record;
     if (settings.call_stacks && wait_is_notable(thread, now_ns)) {
+        stop_holding(task, thread);
         record_init(&record, EVENT_WAIT_STACK, now_ns, task, thread);
         submit_with_stack(ctx, &record, task, SITE_WAKEUP);
     }
@@ -128,7 +135,8 @@ int BPF_PROG(task_woken, struct task_struct *task)
     record_init(&record, EVENT_WAKEUP, now_ns, waker, thread_find(waker));
     name_task(&record.other, task, thread);
     record.wake_source = wake_source_now();
-    submit(&record);
+    if (!hold_wakeup(&record, task, thread))
+        submit(&record);
     return 0;
 }
 
@@ -160,7 +168,7 @@ static __always_inline void adopt(struct task_struct *task)
         bpf_loop(ANCESTOR_LIMIT, walk_ancestors, &walk, 0);
     struct traced_thread *thread = walk.found ? thread_add(task) : NULL;
     if (thread)
-        thread->is_held = settings.held_until_exec;
+        thread->awaits_exec = settings.held_until_exec;
 }
 
 static __always_inline bool describe_state(struct tracer_record *record, struct task_struct *task)
@@ -197,6 +205,7 @@ int visit_task(struct bpf_iter__task *context)
         __u64 start_ns = thread->call_start_ns;
         if (!start_ns || start_ns + settings.slow_call_ns > record.time_ns)
             return 0;
+        stop_holding(task, thread);
         record.type = EVENT_CALL_UNFINISHED;
         record.call.duration_ns = record.time_ns - start_ns;
         describe_call(&record, task, thread, FILE_AT_END);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collect/tracer_files.bpf.h"
+#include "collect/tracer_held.bpf.h"
 #include "collect/tracer_stack.bpf.h"
 #include "model/histogram_bucket.h"
 
@@ -95,6 +96,8 @@ int BPF_PROG(call_left, struct pt_regs *registers, long result)
         add_to_total(thread->call_number, duration_ns, result, now_ns);
         return 0;
     }
+    if (duration_ns >= settings.slow_call_ns)
+        stop_holding(task, thread);
     struct tracer_record record;
     record_init(&record, EVENT_CALL, now_ns, task, thread);
     record.call.duration_ns = duration_ns;
@@ -142,6 +145,8 @@ int BPF_PROG(call_entered, struct pt_regs *registers, long raw_number)
         if (traits & CALL_CLOSES_FD)
             thread->file = file_key(thread->file, FILE_AT_ENTRY);
     }
+    if (settings.switches == SWITCHES_IN_CALLS)
+        forget_held_wait(thread);
     thread->call_start_ns = bpf_ktime_get_ns();
     return 0;
 }

@@ -7,6 +7,16 @@
 const volatile struct tracer_settings settings SEC(".rodata.settings");
 struct tracer_state state SEC(".data.state");
 
+/* See tracer_held.bpf.h. A time of 0 means that there is no such event. */
+struct held_wait {
+    __u64 left_ns, woken_ns, back_ns;
+    __u16 left_cpu, waker_cpu, back_cpu;
+    __u8 state, wait_kind, wake_source;
+    bool is_over; /* the rest of this call's events are sent as they happen */
+    __u64 in_call_ns;
+    struct task_name waker, predecessor, rival;
+};
+
 struct traced_thread {
     __u64 call_start_ns; /* 0 outside a wanted call */
     __u64 file;          /* at the call's start: the file's address, or its key if it is closed */
@@ -15,7 +25,8 @@ struct traced_thread {
     __u32 pid, tid;   /* kept, since an exiting task loses them before its last switch */
     __u32 call_number;
     __s32 fd;
-    bool is_held; /* launched, and not yet past its exec */
+    bool awaits_exec; /* it was launched, and is still our own program */
+    struct held_wait held;
 };
 
 /* By the task's address. Not task storage, whose lookups fail on Linux 6.1 whenever they interrupt
@@ -135,7 +146,7 @@ static __noinline struct traced_thread *thread_add(struct task_struct *task)
 static __always_inline struct traced_thread *thread_find(struct task_struct *task)
 {
     struct traced_thread *thread = thread_lookup(task);
-    return thread && !thread->is_held ? thread : NULL;
+    return thread && !thread->awaits_exec ? thread : NULL;
 }
 
 /* As thread_find(), for the running task, which may have been moved into or out of the cgroup. */
@@ -179,11 +190,11 @@ SEC("tp_btf/sched_process_exec")
 int BPF_PROG(task_executed, struct task_struct *task)
 {
     struct traced_thread *thread = thread_lookup(task);
-    if (!thread || (!thread->is_held && thread->tid == thread->pid))
+    if (!thread || (!thread->awaits_exec && thread->tid == thread->pid))
         return 0;
-    if (!thread->is_held)
+    if (!thread->awaits_exec)
         report_thread(task, thread, THREAD_DEAD, false);
-    thread->is_held = false;
+    thread->awaits_exec = false;
     thread->tid = thread->pid;
     report_thread(task, thread, THREAD_RUNNING, true);
     return 0;

@@ -9,7 +9,8 @@
 #include <stddef.h>
 
 struct sink {
-    /* The events are borrowed. Within one input, events that depend on order come in time order. */
+    /* The events are borrowed. Within one input, events that depend on order come in time order.
+     * Where only the switches in calls are traced, that holds for each thread alone. */
     struct error *(*consume)(struct sink *sink, const struct event *events, size_t count);
     /* Optional. A live source calls it several times a second: pass on or print what is held. */
     struct error *(*flush)(struct sink *sink);

@@ -112,6 +112,10 @@ static struct error *remember_departure(struct thread_states *states, const stru
         return NULL;
     struct cpu_history *history = map_insert(&states->cpus, (uint64_t)event->cpu);
     TRY_ALLOC(history);
+    /* A wait that the tracer held back comes late, and later departures say nothing about it. */
+    if (history->count &&
+        history->departures[(history->count - 1) % CPU_HISTORY_LENGTH].time_ns > event->time_ns)
+        history->count = 0;
     size_t index = history->count++ % CPU_HISTORY_LENGTH;
     history->departures[index].time_ns = event->time_ns;
     history->departures[index].task = event_task(event);
