@@ -102,6 +102,17 @@ def test_delays_go_by_the_id_and_the_command_runs_to_its_end():
 
 
 @needs_root
+def test_the_top_function_is_not_an_idle_threads_wait(spawn):
+    server = spawn("sh", "-c", f"sleep 60 & sleep 60 & exec {' '.join(BUSY)}")
+    plan = write_plan(
+        target={"pid": server.pid}, profiling={"mode": "wall"}, phases=[phase("a", "sleep 0.5")]
+    )
+    table = perfglass("bench", plan).stdout
+    assert "nanosleep" in summary()["phases"][0]["results"]["profiles"][0]["functions"][0]["name"]
+    assert "Top function" in table and "nanosleep" not in table
+
+
+@needs_root
 def test_wall_time_with_every_collector(spawn):
     sleeper = spawn("sh", "-c", "while sleep 0.05; do :; done")
     plan = write_plan(

@@ -64,3 +64,20 @@ struct error *profile_find_idle(const struct profile *profile, const node_id *le
     }
     return NULL;
 }
+
+struct error *profile_build_busy_tree(const struct profile *profile, profile_id event,
+                                      struct call_tree *tree)
+{
+    OWNED(free) node_id *leaves = calloc(profile->sums.count + 1, sizeof *leaves);
+    OWNED(free) bool *idle = calloc(profile->sums.count + 1, sizeof *idle);
+    TRY_ALLOC(leaves && idle);
+    TRY(profile_build_tree(profile, event, (struct tree_options){0}, tree, leaves));
+    TRY(profile_find_idle(profile, leaves, idle));
+    for (size_t i = 0; i < profile->sums.count; i++) {
+        struct amount *self = &tree->nodes.items[leaves[i]].self;
+        uint64_t weight = idle[i] ? profile->sums.items[i].weight : 0;
+        self->weight -= weight;
+        self->blocked -= weight;
+    }
+    return call_tree_arrange(tree, profile->model, SIBLINGS_BY_NAME);
+}

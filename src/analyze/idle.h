@@ -9,3 +9,6 @@
  * `idle` for those that are waits of idle threads. */
 MUST_CHECK struct error *profile_find_idle(const struct profile *profile, const node_id *leaves,
                                            bool *idle);
+/* As profile_build_tree(), but the waits of idle threads weigh nothing. */
+MUST_CHECK struct error *profile_build_busy_tree(const struct profile *profile, profile_id event,
+                                                 struct call_tree *tree);

@@ -55,7 +55,7 @@ struct error *digest_read(struct digest *digest, struct input *input, const char
     digest->all = (struct sink){consume_all};
     digest->in_phase = (struct sink){consume_in_phase, .finish = finish_in_phase};
     digest->phase = phase;
-    profile_init(&digest->profile, model, SPLIT_NONE);
+    profile_init(&digest->profile, model, SPLIT_TID);
     TRY(counts_create(&(struct counts_options){0}, model, &digest->counting));
     TRY(sched_create(model, &digest->sched));
     digest->call_sink =

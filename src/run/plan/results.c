@@ -1,5 +1,6 @@
 #include "run/plan/results.h"
 
+#include "analyze/idle.h"
 #include "base/file.h"
 #include "formats/reader.h"
 #include "host/machine.h"
@@ -197,8 +198,7 @@ static struct error *add_row(struct results *results, const struct outcome *outc
     const struct model *model = &digest->model;
     SCOPED(call_tree_deinit) struct call_tree tree = {0};
     SCOPED(vector_deinit) function_list functions = {0};
-    TRY(profile_build_tree(&digest->profile, profile_next_event(&digest->profile, 0),
-                           (struct tree_options){0}, &tree, NULL));
+    TRY(profile_build_busy_tree(&digest->profile, profile_next_event(&digest->profile, 0), &tree));
     TRY(functions_of_tree(&tree, model, &functions));
     struct amount all = call_tree_total(&tree);
     const struct function *top = functions.count && all.weight ? functions.items : NULL;
