@@ -83,6 +83,16 @@ def test_stacks_reads_back_as_the_same_profile():
     assert folded("again", "--split=tid") == folded("stages.txt", "--split=tid")
 
 
+def test_stacks_reads_back_waits_and_cuts():
+    stacks = [("main", "[blocked]"), ("[truncated]", "f", "[runnable]"), ("main",), ("[blocked]",)]
+    write("in", [sample(i, *stack, event="wall", weight=2**i) for i, stack in enumerate(stacks)])
+    perfglass("report", "in", "--format=stacks", "-o", "again")
+    result = perfglass_json("report", "again")
+    (profile,) = result["profiles"]
+    assert (profile["unit"], profile["blocked"], profile["runnable"]) == ("nanoseconds", 9, 2)
+    assert result["quality"]["truncated_stacks"] == 1
+
+
 @pytest.mark.parametrize(
     "options, expected",
     [

@@ -30,6 +30,15 @@ static bool is_core_pmu(struct slice pmu)
     return false;
 }
 
+static bool is_timed_event(struct slice name)
+{
+    static const char *const timed[] = {"cpu-clock", "task-clock", "wall", "off-cpu"};
+    for (size_t i = 0; i < COUNT_OF(timed); i++)
+        if (slice_equal(name, slice_of(timed[i])))
+            return true;
+    return false;
+}
+
 struct error *profile_for_event(struct model *model, struct slice event, bool has_period,
                                 profile_id *profile)
 {
@@ -49,8 +58,7 @@ struct error *profile_for_event(struct model *model, struct slice event, bool ha
         writer_char(&name, *level);
     }
     TRY(writer_status(&name));
-    struct slice base = slice_take_until(&event, '/');
-    bool is_clock = slice_equal(base, SLICE("cpu-clock")) || slice_equal(base, SLICE("task-clock"));
+    bool is_clock = is_timed_event(slice_take_until(&event, '/'));
     const char *unit = !has_period ? UNIT_SAMPLES : is_clock ? UNIT_NANOSECONDS : UNIT_EVENTS;
     return model_add_profile(model, writer_contents(&name), slice_of(unit), profile);
 }

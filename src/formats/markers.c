@@ -31,6 +31,18 @@ static bool is_named(const struct model *model, frame_id frame, struct slice nam
     return slice_equal(model_string(model, model_frame(model, frame)->name), name);
 }
 
+bool frame_marks_cut(const struct model *model, frame_id root)
+{
+    return is_named(model, root, SLICE("[truncated]"));
+}
+
+enum thread_state frame_marks_state(const struct model *model, frame_id leaf)
+{
+    return is_named(model, leaf, SLICE("[blocked]"))    ? THREAD_BLOCKED
+           : is_named(model, leaf, SLICE("[runnable]")) ? THREAD_RUNNABLE
+                                                        : THREAD_RUNNING;
+}
+
 struct error *sample_from_marked_frames(struct model *model, const frame_list *frames,
                                         struct event *sample, uint64_t *unnamed)
 {
@@ -38,14 +50,12 @@ struct error *sample_from_marked_frames(struct model *model, const frame_list *f
     if (end == 1 &&
         !memcmp(model_frame(model, frames->items[0]), &(struct frame){0}, sizeof(struct frame)))
         return NULL;
-    if (end && is_named(model, frames->items[0], SLICE("[truncated]"))) {
+    if (end && frame_marks_cut(model, frames->items[0])) {
         sample->flags |= EVENT_TRUNCATED;
         first++;
     }
-    if (end && is_named(model, frames->items[end - 1], SLICE("[blocked]")))
-        sample->sample.state = THREAD_BLOCKED;
-    if (end && is_named(model, frames->items[end - 1], SLICE("[runnable]")))
-        sample->sample.state = THREAD_RUNNABLE;
+    if (end)
+        sample->sample.state = frame_marks_state(model, frames->items[end - 1]);
     end -= sample->sample.state != THREAD_RUNNING;
     for (size_t i = first; i < end; i++) {
         *unnamed += !model_frame(model, frames->items[i])->name;

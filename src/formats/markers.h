@@ -15,7 +15,11 @@ static inline uint64_t marked_stack_key(const struct event *event)
  * a sample without frames, so such a one gets a frame that has no name. */
 MUST_CHECK struct error *marked_frames(struct model *model, uint64_t key, frame_list *frames);
 
-/* The reverse: sets a sample's stack, state and EVENT_TRUNCATED. Adds the number of frames without
- * a name to `*unnamed`. */
+bool frame_marks_cut(const struct model *model, frame_id root);
+/* THREAD_RUNNING for an ordinary frame. */
+enum thread_state frame_marks_state(const struct model *model, frame_id leaf);
+
+/* The reverse of marked_frames(): sets a sample's stack, state and EVENT_TRUNCATED. Adds the number
+ * of frames without a name to `*unnamed`. */
 MUST_CHECK struct error *sample_from_marked_frames(struct model *model, const frame_list *frames,
                                                    struct event *sample, uint64_t *unnamed);

@@ -2,6 +2,7 @@
 
 #include "base/bounds.h"
 #include "formats/event_name.h"
+#include "formats/markers.h"
 #include "formats/script/frames.h"
 
 /* One chunk's words. */
@@ -84,18 +85,24 @@ static struct error *make_sample(struct assembly *assembly, struct event *event)
     event->type = EVENT_SAMPLE;
     event->comm = open->task.comm;
     event->sample = (struct sample_event){open->has_period ? open->period : 1, 1, *profile};
+    event->sample.state = open->state;
     return NULL;
 }
 
 static struct error *build_stack(struct assembly *assembly, struct event *event)
 {
     struct model *model = assembly->request->model;
-    if (assembly->open.may_inherit)
+    struct open_record *open = &assembly->open;
+    if (open->may_inherit)
         TRY(script_frames_inherit_modules(model, &assembly->frames));
-    for (size_t i = assembly->frames.count; i--;)
-        TRY(model_push_frame(model, &event->stack, assembly->frames.items[i]));
-    model->quality.counts[QUALITY_UNNAMED_FRAMES] += assembly->open.unnamed_frames;
-    if (assembly->open.is_cut) {
+    const frame_id *leaf = assembly->frames.items, *root = leaf + assembly->frames.count - 1;
+    bool is_marked_cut = frame_marks_cut(model, *root);
+    open->state = frame_marks_state(model, *leaf);
+    size_t first = open->state != THREAD_RUNNING;
+    for (size_t i = assembly->frames.count - is_marked_cut; i-- > first;)
+        TRY(model_push_frame(model, &event->stack, leaf[i]));
+    model->quality.counts[QUALITY_UNNAMED_FRAMES] += open->unnamed_frames;
+    if (open->is_cut || is_marked_cut) {
         event->flags |= EVENT_TRUNCATED;
         model->quality.counts[QUALITY_TRUNCATED_STACKS]++;
     }

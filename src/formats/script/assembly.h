@@ -31,6 +31,7 @@ struct sample_task {
 struct open_record {
     bool is_open, has_period;
     enum record_kind kind;
+    enum thread_state state;
     bool is_wanted; /* as an event of its own, besides any sample */
     bool has_line_frame, has_chain, may_inherit, is_cut;
     string_id event_name;
