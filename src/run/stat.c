@@ -182,15 +182,23 @@ struct sink *stat_report_sink(struct stat_report *report)
     return &report->sink;
 }
 
+/* The reason may be among the notes, which nobody would see after an error. */
+static struct error *explain_no_counts(const struct quality *quality)
+{
+    SCOPED(writer_deinit) struct writer notes = writer_to_memory();
+    for (size_t i = 0; i < quality_note_count(quality); i++)
+        writer_format(&notes, "; note: %s", quality_note_at(quality, i).data);
+    struct slice text = writer_contents(&notes);
+    return error_new("there are no counts here (`stat` counts a target, or reads the output of "
+                     "perf stat, hperf results and what `perfglass stat --save` wrote)%.*s",
+                     (int)text.size, text.data);
+}
+
 struct error *stat_report_write(struct stat_report *report)
 {
     const struct count_sheet *total = counts_total(report->counts);
-    if (!total && quality_note_count(&report->model->quality))
-        return error_new("there are no counts: %s",
-                         quality_note_at(&report->model->quality, 0).data);
     if (!total)
-        return error_new("there are no counts here; `stat` reads the output of perf stat, hperf "
-                         "results and what `perfglass stat --save` wrote");
+        return explain_no_counts(&report->model->quality);
     TRY(end_host(report, total));
     if (report->format == STAT_SVG)
         return write_svg(report, total);
