@@ -257,8 +257,9 @@ def test_without_privileges_the_native_profile_remains():
     assert share(stacks, "ruby_run_node") > 0.3 and not share(stacks, "<main>")
 
 
-def test_other_programs_load_no_walker():
+def test_other_programs_load_no_walker(monkeypatch):
     find_ruby()
+    monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")  # the leak check needs ptrace for itself
     run("strace", "-f", "-o", "calls", "-e", "bpf", PERFGLASS, "record", "--", "true")
     lengths = re.findall(r"BPF_PROG_LOAD.*insn_cnt=(\d+)", Path("calls").read_text())
     assert lengths and max(map(int, lengths)) < 20
