@@ -11,6 +11,7 @@ struct slice {
 };
 
 #define SLICE(literal) ((struct slice){literal, sizeof(literal) - 1})
+#define BYTE_ORDER_MARK SLICE("\xef\xbb\xbf")
 /* For printf("%.*s"). */
 #define SLICE_ARGS(slice) (int)(slice).size, (slice).data
 
@@ -48,6 +49,14 @@ static inline bool slice_skip(struct slice *text, struct slice prefix)
         return false;
     *text = slice_from(*text, prefix.size);
     return true;
+}
+
+/* Removes `suffix` if it is there. */
+static inline bool slice_drop_suffix(struct slice *text, struct slice suffix)
+{
+    bool found = slice_ends_with(*text, suffix);
+    text->size -= found ? suffix.size : 0;
+    return found;
 }
 
 /* Without spaces, tabs, CR and LF at either end. */

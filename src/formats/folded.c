@@ -4,8 +4,6 @@
 
 enum { HEAD_BYTES = 4096 };
 
-#define BYTE_ORDER_MARK SLICE("\xef\xbb\xbf")
-
 struct folded_line {
     struct slice stack;
     uint64_t value;
@@ -103,13 +101,6 @@ static struct error *folding_push(struct folding *folding, struct slice name, st
     return model_push_frame(model, stack, *id);
 }
 
-static bool take_suffix(struct slice *text, struct slice suffix)
-{
-    bool found = slice_ends_with(*text, suffix);
-    text->size -= found ? suffix.size : 0;
-    return found;
-}
-
 static struct error *folding_add(struct folding *folding, const struct folded_line *line)
 {
     struct model *model = folding->request->model;
@@ -121,9 +112,9 @@ static struct error *folding_add(struct folding *folding, const struct folded_li
         .sample = {.weight = line->value, .count = line->value, .profile = folding->profile},
     };
     struct slice rest = line->stack;
-    if (take_suffix(&rest, SLICE(";[blocked]")))
+    if (slice_drop_suffix(&rest, SLICE(";[blocked]")))
         event.sample.state = THREAD_BLOCKED;
-    else if (take_suffix(&rest, SLICE(";[runnable]")))
+    else if (slice_drop_suffix(&rest, SLICE(";[runnable]")))
         event.sample.state = THREAD_RUNNABLE;
     TRY(model_add_string(model, slice_take_until(&rest, ';'), &event.comm));
     if (slice_skip(&rest, SLICE("[truncated];")) ||

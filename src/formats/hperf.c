@@ -25,7 +25,7 @@ static struct error *read_beside(const char *folder, const char *name, struct wr
         return error;
     error_free(error);
     *text = writer_contents(contents);
-    slice_skip(text, SLICE("\xef\xbb\xbf"));
+    slice_skip(text, BYTE_ORDER_MARK);
     return NULL;
 }
 

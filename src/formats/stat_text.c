@@ -9,7 +9,6 @@
 #include <time.h>
 
 #define HEADING "Performance counter stats for "
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum { HEAD_BYTES = 64 << 10, LEADING_LINES = 50 };
 
@@ -40,7 +39,7 @@ static bool stands_alone(const struct stat_line *line)
 
 static bool recognise(struct slice head)
 {
-    slice_skip(&head, SLICE(BYTE_ORDER_MARK));
+    slice_skip(&head, BYTE_ORDER_MARK);
     for (size_t number = 0; head.size; number++) {
         struct slice text = slice_take_until(&head, '\n');
         struct stat_line line;
@@ -159,7 +158,7 @@ static struct error *read_heading(struct stat_import *import, struct slice text)
     import->is_in_table = import->has_heading = true;
     import->is_machine |= slice_starts_with(text, SLICE("'system wide'")) ||
                           slice_starts_with(text, SLICE("'CPU(s) "));
-    text.size -= slice_ends_with(text, SLICE(":"));
+    slice_drop_suffix(&text, SLICE(":"));
     return model_set_property(import->request->model, import->request->input_index, PROPERTY_TARGET,
                               text);
 }
@@ -171,7 +170,7 @@ static bool contains(struct slice text, struct slice part)
 
 static struct error *read_line(struct stat_import *import, struct slice text)
 {
-    slice_skip(&text, SLICE(BYTE_ORDER_MARK));
+    slice_skip(&text, BYTE_ORDER_MARK);
     struct slice trimmed = slice_trim(text), words = trimmed;
     int64_t elapsed_ns = 0;
     if (slice_skip(&trimmed, SLICE("# started on ")))

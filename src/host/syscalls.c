@@ -165,16 +165,6 @@ const char *syscall_name(enum syscall_abi abi, int64_t number)
     return (abi == SYSCALL_ABI_X86_64 ? x86_64_names : arm64_names)[number];
 }
 
-int syscall_number(enum syscall_abi abi, const char *name)
-{
-    for (int number = 0; number < SYSCALL_NUMBER_END; number++) {
-        const char *known = syscall_name(abi, number);
-        if (known && !strcmp(known, name))
-            return number;
-    }
-    return -1;
-}
-
 static int compare_name(const void *name, const void *entry)
 {
     return strcmp(name, *(const char *const *)entry);

@@ -16,8 +16,6 @@ enum syscall_abi syscall_abi_by_name(const char *architecture);
 
 /* NULL for an unknown number. */
 const char *syscall_name(enum syscall_abi abi, int64_t number);
-/* -1 for an unknown name. */
-int syscall_number(enum syscall_abi abi, const char *name);
 /* Whether the kernel calls the first argument `fd`; `dfd` and `epfd` do not count. */
 bool syscall_takes_fd(enum syscall_abi abi, int64_t number);
 

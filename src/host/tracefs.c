@@ -103,12 +103,3 @@ struct error *tracefs_id(const struct tracefs *tracefs, const char *tracepoint, 
     *id = (uint64_t)number;
     return NULL;
 }
-
-struct error *tracefs_format(const struct tracefs *tracefs, const char *tracepoint,
-                             struct writer *format)
-{
-    struct slice name = slice_of(tracepoint), system = slice_take_until(&name, ':');
-    return error_wrap(host_read(&tracefs->files, format, "/events/%.*s/%.*s/format",
-                                SLICE_ARGS(system), SLICE_ARGS(name)),
-                      "tracepoint %s", tracepoint);
-}

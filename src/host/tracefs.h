@@ -21,6 +21,3 @@ MUST_CHECK struct error *tracefs_list(const struct tracefs *tracefs, const char 
 /* The `config` of a perf event for "system:name". */
 MUST_CHECK struct error *tracefs_id(const struct tracefs *tracefs, const char *tracepoint,
                                     uint64_t *id);
-/* Replaces what the memory writer holds with the tracepoint's layout. */
-MUST_CHECK struct error *tracefs_format(const struct tracefs *tracefs, const char *tracepoint,
-                                        struct writer *format);

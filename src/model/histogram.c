@@ -32,14 +32,6 @@ struct error *histogram_add(struct histogram *histogram, int64_t value)
     return NULL;
 }
 
-struct error *histogram_merge(struct histogram *into, const struct histogram *from)
-{
-    for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
-        TRY(histogram_add_bucket(into, bucket, histogram_count_in(from, bucket)));
-    histogram_add_totals(into, from->total, from->max);
-    return NULL;
-}
-
 void histogram_deinit(struct histogram *histogram)
 {
     for (size_t row = 0; row < HISTOGRAM_ROWS; row++)

@@ -20,7 +20,6 @@ MUST_CHECK struct error *histogram_add(struct histogram *histogram, int64_t valu
 MUST_CHECK struct error *histogram_add_bucket(struct histogram *histogram, unsigned bucket,
                                               uint64_t count);
 void histogram_add_totals(struct histogram *histogram, int64_t total, int64_t max);
-MUST_CHECK struct error *histogram_merge(struct histogram *into, const struct histogram *from);
 void histogram_deinit(struct histogram *histogram);
 
 /* The least value that `share` (0 to 1) of all values do not exceed; 0 if there are none. */

@@ -167,7 +167,7 @@ static struct error *parse_text(struct metric_model *metrics, const char *file, 
 {
     if (!metrics->entries.count)
         TRY(vector_push(&metrics->entries, (struct metric_entry){ENTRY_SECONDS, "seconds", ""}));
-    slice_skip(&text, SLICE("\xef\xbb\xbf"));
+    slice_skip(&text, BYTE_ORDER_MARK);
     for (size_t number = 1; text.size; number++) {
         struct slice line = slice_take_until(&text, '\n');
         const char *start = line.data;

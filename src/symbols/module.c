@@ -206,8 +206,7 @@ static struct error *modules_add_binary(struct modules *modules, int pid,
         TRY(module_read_headers(module, elf));
         TRY(modules_root_of(modules, pid, &module->root_fd));
     }
-    if (slice_ends_with(path, SLICE(" (deleted)")))
-        path.size -= strlen(" (deleted)");
+    slice_drop_suffix(&path, SLICE(" (deleted)"));
     TRY(module_register(modules, module, path));
     *added = module;
     return NULL;
@@ -325,16 +324,6 @@ struct module *modules_nowhere(const struct modules *modules)
 struct kernel_origin modules_kernel_origin(const struct modules *modules)
 {
     return modules->kernel_origin;
-}
-
-int module_fd(const struct module *module)
-{
-    return module->fd;
-}
-
-const char *module_path(const struct module *module)
-{
-    return module->path;
 }
 
 bool module_address_of(const struct module *module, uint64_t file_offset, uint64_t *address)

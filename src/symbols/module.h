@@ -54,7 +54,3 @@ MUST_CHECK struct error *modules_get(struct modules *modules, int pid,
  * was written after that is not the one that was mapped. */
 void modules_set_time(struct modules *modules, int64_t time_ns);
 bool modules_are_live(const struct modules *modules);
-
-/* The open file, for reading with pread() or libelf; -1 where there is none. */
-int module_fd(const struct module *module);
-const char *module_path(const struct module *module);

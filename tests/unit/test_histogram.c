@@ -15,15 +15,14 @@ static void buckets_cover_every_value_once(void **state)
     assert_int_equal(histogram_bucket(-5), 0);
 }
 
-static void merged_percentiles_are_within_one_percent(void **state)
+static void percentiles_are_within_one_percent(void **state)
 {
-    SCOPED(histogram_deinit) struct histogram odd = {0}, all = {0};
+    SCOPED(histogram_deinit) struct histogram all = {0};
     int64_t total = 0;
     for (int64_t rank = 1; rank <= 1000; rank++) {
-        assert_ok(histogram_add(rank % 2 ? &odd : &all, rank * rank * rank));
+        assert_ok(histogram_add(&all, rank * rank * rank));
         total += rank * rank * rank;
     }
-    assert_ok(histogram_merge(&all, &odd));
     assert_int_equal(all.count, 1000);
     assert_int_equal(all.total, total);
     assert_int_equal(histogram_percentile(&all, 1), 1000000000);
@@ -47,5 +46,5 @@ static void buckets_counted_elsewhere_give_percentiles(void **state)
 }
 
 UNIT_MAIN(cmocka_unit_test(buckets_cover_every_value_once),
-          cmocka_unit_test(merged_percentiles_are_within_one_percent),
+          cmocka_unit_test(percentiles_are_within_one_percent),
           cmocka_unit_test(buckets_counted_elsewhere_give_percentiles))

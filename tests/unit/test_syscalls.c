@@ -10,7 +10,7 @@ static void numbers_agree_with_the_c_library(void **state)
     assert_string_equal(syscall_name(abi, SYS_fdatasync), "fdatasync");
     assert_string_equal(syscall_name(abi, SYS_fstat), "newfstat");
     assert_string_equal(syscall_name(abi, SYS_clone3), "clone3");
-    assert_int_equal(syscall_number(abi, "pwrite64"), SYS_pwrite64);
+    assert_string_equal(syscall_name(abi, SYS_pwrite64), "pwrite64");
     assert_true(syscall_takes_fd(abi, SYS_accept) && syscall_takes_fd(abi, SYS_writev));
     assert_false(syscall_takes_fd(abi, SYS_openat) || syscall_takes_fd(abi, SYS_epoll_ctl));
 }

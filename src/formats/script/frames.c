@@ -3,13 +3,6 @@
 #include "base/writer.h"
 #include "formats/script/scan.h"
 
-static bool take_suffix(struct slice *text, struct slice suffix)
-{
-    bool found = slice_ends_with(*text, suffix);
-    text->size -= found ? suffix.size : 0;
-    return found;
-}
-
 /* The "(" that belongs to the ")" at `close`, or NULL. */
 static const char *opening_of(struct slice text, const char *close)
 {
@@ -42,7 +35,7 @@ static struct slice without_offset(struct slice symbol)
     struct slice rest = symbol;
     while (rest.size && is_hex_digit(rest.data[rest.size - 1]))
         rest.size--;
-    return rest.size < symbol.size && take_suffix(&rest, SLICE("+0x")) ? rest : symbol;
+    return rest.size < symbol.size && slice_drop_suffix(&rest, SLICE("+0x")) ? rest : symbol;
 }
 
 /* What may follow an argument list: C++ qualifiers, or the type that a Java method returns. */
@@ -182,7 +175,7 @@ struct error *script_frames_add(struct model *model, struct slice text, bool is_
 struct error *script_frame_add_source(struct model *model, struct slice text, frame_id *frame)
 {
     struct frame placed = *model_frame(model, *frame);
-    if (take_suffix(&text, SLICE(" (inlined)")))
+    if (slice_drop_suffix(&text, SLICE(" (inlined)")))
         placed.flags |= FRAME_INLINED;
     const char *colon = memrchr(text.data, ':', text.size);
     uint64_t line = 0;
