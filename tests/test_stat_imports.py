@@ -100,6 +100,7 @@ def test_the_default_form_in_any_locale(group, point, lead, newline):
     }
     assert result["elapsed_ns"] == 4001000000 and result["quality"]["skipped_lines"] == 1
     assert counters(result)["cycles"]["running_share"] == 0.75
+    assert counters(result)["instructions"]["running_share"] == 0.5
     assert counters(result)["branch-misses"]["status"] == "not_counted"
     assert counters(result)["LLC-loads"]["status"] == "not_supported"
     assert metrics(result) == pytest.approx(
@@ -220,6 +221,25 @@ def test_the_halves_of_a_hybrid_cpu_make_one_whole():
     assert metrics(stat_of_text(text)) == {"cycles_per_second": 3500, "cpi": 0.5, "ipc": 2}
     partial = re.sub(".*atom/instr.*\n", "", text)
     assert "cpi" in stat_of_text(partial)["withheld"]
+
+
+@pytest.mark.parametrize("time", ["", "1.000000000"])
+def test_a_share_belongs_to_the_count_above_its_ratios(time):
+    lines = [
+        "8,000  cpu_core/instructions/  #  2.00  insn per cycle",
+        "                               #  0.10  stalled cycles per insn  (75.00%)",
+        "4,000  cpu_atom/instructions/  #  2.00  insn per cycle",
+        "                               #  0.10  stalled cycles per insn  (25.00%)",
+        "4,000  cpu_core/cycles/        #  3.000 GHz  ( +-  1.00% )  [75.00%]",
+        "2,000  cpu_atom/cycles/                                     [25.00%]",
+        "  100  branches",
+        "       TopdownL1 (cpu_core)    #  20.0 %  tma_backend_bound",
+        "                               #  30.0 %  tma_retiring  (10.00%)",
+    ]
+    text = "".join(f"  {time}  {line}\n" for line in lines)
+    result = stat_of_text(f"Performance counter stats for 'x':\n{text}1.0 seconds time elapsed\n")
+    assert [each["running_share"] for each in result["counters"]] == [0.75, 0.25, 0.75, 0.25, 1]
+    assert metrics(result)["ipc"] == 2
 
 
 def test_uncore_boxes_add_up():

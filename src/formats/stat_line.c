@@ -135,14 +135,17 @@ static bool is_time(struct slice word, struct stat_line *line)
            stat_parse_seconds(word, &line->time_ns);
 }
 
-/* What follows the event: "# 1.0 GHz  ( +- 1.00% )  (49.98%)". */
+/* What follows the event: "# 1.0 GHz  ( +- 1.00% )  (49.98%)", or in perf 3 "[49.98%]". */
 static void read_default_share(struct slice text, struct stat_line *line)
 {
-    const char *open = text.size ? memrchr(text.data, '(', text.size) : NULL;
-    struct slice inside = open ? slice_from(text, (size_t)(open - text.data) + 1) : SLICE("");
+    text = slice_trim(text);
+    if (!slice_drop_suffix(&text, SLICE("%)")) && !slice_drop_suffix(&text, SLICE("%]")))
+        return;
+    size_t start = text.size;
+    while (start && !has_byte(SLICE("(["), text.data[start - 1]))
+        start--;
     double percent = 0;
-    if (has_byte(inside, '%') &&
-        to_plain_number(slice_trim(slice_take_until(&inside, '%')), &percent))
+    if (to_plain_number(slice_trim(slice_from(text, start)), &percent))
         line->running_share = percent / 100;
 }
 
@@ -194,8 +197,10 @@ static enum stat_line_kind parse_default(struct slice text, struct stat_line *li
     if (may_be_place(first) && !take_default_place(&text, line))
         return STAT_LINE_UNREADABLE;
     text = slice_trim(text);
-    if (slice_starts_with(text, SLICE("#")))
-        return STAT_LINE_IGNORED;
+    if (slice_starts_with(text, SLICE("#"))) {
+        read_default_share(text, line);
+        return STAT_LINE_RATIO;
+    }
     bool is_count = (take_missing(&text, line) || take_number(&text, &line->value)) && text.size &&
                     isspace((unsigned char)text.data[0]) && read_default_names(text, line);
     return is_count ? STAT_LINE_COUNT : STAT_LINE_UNREADABLE;
@@ -352,7 +357,7 @@ enum stat_line_kind stat_line_parse(struct slice text, struct stat_line *line)
 {
     struct slice trimmed = slice_trim(text);
     *line = empty_line(STAT_FORM_JSON);
-    if (!trimmed.size || trimmed.data[0] == '#')
+    if (!trimmed.size || text.data[0] == '#')
         return STAT_LINE_IGNORED;
     if (trimmed.data[0] == '{')
         return parse_json(trimmed, line);

@@ -9,8 +9,9 @@ enum stat_form { STAT_FORM_DEFAULT, STAT_FORM_SEPARATED, STAT_FORM_JSON };
 
 enum stat_line_kind {
     STAT_LINE_UNREADABLE,
-    STAT_LINE_IGNORED, /* perf's own ratios, headings, and the summary of intervals */
+    STAT_LINE_IGNORED, /* comments, ratios for machines, and the summary of intervals */
     STAT_LINE_COUNT,
+    STAT_LINE_RATIO, /* a further ratio of the count above; only `running_share` is set */
 };
 
 enum { STAT_NO_TIME = -1 };

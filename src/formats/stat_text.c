@@ -20,6 +20,7 @@ struct stat_import {
     int64_t time_ns, previous_time_ns; /* perf's, of this round and the last */
     size_t previous_size;
     bool is_in_table; /* between the default form's heading and its elapsed time */
+    bool is_under_count; /* the line before was the round's last count, or a ratio of it */
     bool has_heading, has_intervals, has_threads, has_left_out, is_machine;
 };
 
@@ -139,7 +140,20 @@ static struct error *add_count(struct stat_import *import, const struct stat_lin
                                          hash_u64(hash_bytes(line->place.data, line->place.size)));
     TRY_ALLOC(repeats);
     event.counter.group = (*repeats)++;
-    return count_round_add(&import->round, event, writer_contents(&import->name), line->unit);
+    size_t count = import->round.events.count;
+    TRY(count_round_add(&import->round, event, writer_contents(&import->name), line->unit));
+    import->is_under_count = import->round.events.count > count;
+    return NULL;
+}
+
+/* Where a count has several ratios, its share of the time follows the last. */
+static void add_ratio(struct stat_import *import, const struct stat_line *line)
+{
+    struct count_round *round = &import->round;
+    struct counter_event *counter = &vector_at(&round->events, round->events.count - 1)->counter;
+    if (line->running_share < 1)
+        counter->running_ns = llround((double)counter->enabled_ns * line->running_share);
+    import->is_under_count = true;
 }
 
 static struct error *read_start_time(struct stat_import *import, struct slice text)
@@ -173,6 +187,8 @@ static struct error *read_line(struct stat_import *import, struct slice text)
     slice_skip(&text, BYTE_ORDER_MARK);
     struct slice trimmed = slice_trim(text), words = trimmed;
     int64_t elapsed_ns = 0;
+    bool is_under_count = import->is_under_count;
+    import->is_under_count = false;
     if (slice_skip(&trimmed, SLICE("# started on ")))
         return read_start_time(import, trimmed);
     if (slice_skip(&trimmed, SLICE(HEADING)))
@@ -190,7 +206,10 @@ static struct error *read_line(struct stat_import *import, struct slice text)
         /* With --summary, totals follow the intervals. */
         return import->has_intervals && line.time_ns == STAT_NO_TIME ? NULL
                                                                      : add_count(import, &line);
-    import->request->model->quality.counts[QUALITY_SKIPPED_LINES] += kind != STAT_LINE_IGNORED;
+    if (kind == STAT_LINE_RATIO && is_under_count)
+        add_ratio(import, &line);
+    import->request->model->quality.counts[QUALITY_SKIPPED_LINES] +=
+        kind != STAT_LINE_IGNORED && kind != STAT_LINE_RATIO;
     return NULL;
 }
 
