@@ -201,6 +201,13 @@ def test_a_cut_off_input_says_so():
     assert metrics(result)["cpi"] == 2 and not result["quality"]["complete"]
 
 
+def test_a_run_that_was_appended_to_intervals_counts():
+    first = intervals([(200, 100), (100, 100)], [(200, 100), (100, 100)])
+    second = as_csv({"cycles": 600, "instructions": 50})
+    result = stat_of_text(f"{first}# started on Mon Jan  1 10:00:00 2024\n\n{second}")
+    assert metrics(result)["cpi"] == 4 and result["elapsed_ns"] == 3 * 10**9
+
+
 def test_an_event_given_twice_is_not_added_up():
     text = as_csv({"cycles": 300, "cpu-cycles": 300, "instructions": 100}) + "310,,cycles,9,100\n"
     assert metrics(stat_of_text(text))["cpi"] == 3

@@ -163,6 +163,7 @@ static struct error *read_start_time(struct stat_import *import, struct slice te
     memcpy(copy, text.data, MIN(text.size, sizeof copy - 1));
     if (strptime(copy, "%a %b %d %H:%M:%S %Y", &start) && start.tm_year < 300)
         TRY(set_property(import, PROPERTY_START_UNIX_NS, MAX(mktime(&start), 0) * NS_PER_SECOND));
+    import->has_intervals = false; /* so totals that follow are a run's own, from --append */
     return begin_run(import);
 }
 
