@@ -278,6 +278,7 @@ def test_names_stay_text():
     [
         ("main;work 12\n", [], "there are no counts"),
         ("CPU0,5,MiB,reads,1,100\nCPU1,5,,reads,1,100\n", [], "some are in 'MiB'"),
+        (as_csv({"cycles": 5}).replace("\n", "\r"), [], "CR alone"),
         (TABLE, ["--per-cpu"], "no counts for those CPUs"),
         (TABLE, ["--format=svg"], "count with -I"),
         ("CPU0,5,,cycles,1,100.00,,\n", ["--per-socket"], "which socket holds CPU 0"),

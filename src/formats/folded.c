@@ -173,9 +173,6 @@ static struct error *folding_read_lines(struct folding *folding)
             continue;
         struct folded_line line;
         bool parsed = folded_parse(text, &line);
-        if (number == 1 && memchr(text.data, '\r', text.size))
-            return error_new("%s ends its lines with CR alone: convert it with tr '\\r' '\\n'",
-                             input_name(input));
         if (!has_newline)
             TRY(check_last_line(input, parsed, number));
         if (parsed)

@@ -226,6 +226,9 @@ struct error *input_line(struct input *input, struct slice *line)
             break;
         newline = memchr(bytes.data + searched, '\n', bytes.size - searched);
     }
+    if (!newline && !input->offset && bytes.size && memchr(bytes.data, '\r', bytes.size - 1))
+        return error_new("%s ends its lines with CR alone: convert it with tr '\\r' '\\n'",
+                         input->name);
     *line = (struct slice){bytes.size ? bytes.data : NULL,
                            newline ? (size_t)(newline - bytes.data) : bytes.size};
     input_consume(input, line->size + (newline != NULL));
