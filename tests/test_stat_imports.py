@@ -255,6 +255,31 @@ def test_uncore_boxes_add_up():
     assert found == {"memory_read_bandwidth": 300 * 64}
 
 
+@pytest.mark.parametrize("model", ["generic", "icelake"])
+@pytest.mark.parametrize(
+    "names", [["uncore_imc/{}/"], ["uncore_imc_0/{}/", "uncore_imc_1/{}/"], ["{} [uncore_imc_0]"]]
+)
+def test_memory_traffic_in_mebibytes_gives_bandwidth(model, names):
+    text = "".join(
+        f"2.000000000,{mib / len(names):.2f},MiB,{name.format(event)},1000,100.00,,\n"
+        for event, mib in (("cas_count_read", 300), ("cas_count_write", 100))
+        for name in names
+    )
+    assert metrics(stat_of_text(text, "--model", model)) == {
+        "memory_read_bandwidth": 150 << 20,
+        "memory_write_bandwidth": 50 << 20,
+        "memory_bandwidth": 200 << 20,
+    }
+
+
+def test_given_events_belong_to_no_single_cpu_and_are_not_counted():
+    text = "1.000000000,CPU0,8.00,MiB,uncore_imc/cas_count_read/,1000,100.00,,\n"
+    result = stat_of_text(text + "1.000000000,CPU0,5,,cs,1000,100.00,,\n", "--per-cpu")
+    assert metrics(result)["memory_read_bandwidth"] == 8 << 20
+    assert "memory_read_bandwidth" not in metrics(result["cpus"][0])
+    assert "imc/cas_count_read/" not in counts(stat("--model", "generic", "--", "true"))
+
+
 def test_different_machines_stay_apart():
     for name, number, cycles in (("a", 106, 10), ("b", 143, 30), ("c", 106, 50)):
         Path(name).mkdir()

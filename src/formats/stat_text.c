@@ -19,7 +19,7 @@ struct stat_import {
     struct writer name;
     int64_t time_ns, previous_time_ns; /* perf's, of this round and the last */
     size_t previous_size;
-    bool is_in_table; /* between the default form's heading and its elapsed time */
+    bool is_in_table;    /* between the default form's heading and its elapsed time */
     bool is_under_count; /* the line before was the round's last count, or a ratio of it */
     bool has_heading, has_intervals, has_threads, has_left_out, is_machine;
 };

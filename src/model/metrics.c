@@ -80,11 +80,12 @@ static struct error *parse_spellings(struct parser *parser, struct metric_entry 
 }
 
 /* What follows the keyword: NAME [(UNIT)] = DEFINITION */
-static struct error *parse_entry(struct parser *parser, enum entry_kind kind)
+static struct error *parse_entry(struct parser *parser, enum entry_kind kind, bool is_given)
 {
     struct metric_model *metrics = parser->metrics;
     struct slice name = formula_take_name(&parser->rest);
-    struct metric_entry entry = {kind, .unit = "", .first = first_named(metrics, name)};
+    struct metric_entry entry = {kind, .unit = "", .is_given = is_given,
+                                 .first = first_named(metrics, name)};
     if (!name.size || !entry.first)
         return error_new("expected a new name of letters, digits and underscores");
     if (metrics->entries.count == METRIC_ENTRY_LIMIT)
@@ -97,8 +98,8 @@ static struct error *parse_entry(struct parser *parser, enum entry_kind kind)
         return error_new("expected '='");
     TRY(vector_push(&metrics->entries, entry));
     struct metric_entry *added = &metrics->entries.items[metrics->entries.count - 1];
-    return entry_is_event(added) ? parse_spellings(parser, added)
-                                 : formula_parse(&parser->rest, &parser->names, &added->formula);
+    return kind < ENTRY_LET ? parse_spellings(parser, added)
+                            : formula_parse(&parser->rest, &parser->names, &added->formula);
 }
 
 static struct slice built_in(const char *folder, struct slice name)
@@ -145,7 +146,9 @@ static struct error *parse_line(struct parser *parser)
     struct slice line = parser->rest, keyword = formula_take_name(&parser->rest);
     for (enum entry_kind kind = ENTRY_EVENT; kind < COUNT_OF(keywords); kind++)
         if (slice_equal(keyword, slice_of(keywords[kind])))
-            return parse_entry(parser, kind);
+            return parse_entry(parser, kind, false);
+    if (slice_equal(keyword, SLICE("given")))
+        return parse_entry(parser, ENTRY_SOCKET, true);
     if (slice_equal(keyword, SLICE("include")))
         return parse_include(parser);
     if (slice_equal(keyword, SLICE("title")))
@@ -158,8 +161,8 @@ static struct error *parse_line(struct parser *parser)
         return NULL;
     }
     parser->rest = line;
-    return error_new("a line begins with event, pinned, task, machine, socket, let, metric, "
-                     "include, title or cpus");
+    return error_new("a line begins with event, pinned, task, machine, socket, given, let, "
+                     "metric, include, title or cpus");
 }
 
 static struct error *parse_text(struct metric_model *metrics, const char *file, struct slice text,

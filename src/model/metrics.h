@@ -36,7 +36,8 @@ struct metric_entry {
     const char *unit;               /* of a metric: "share", "B/s", "" and so on */
     VECTOR(const char *) spellings; /* of an event: the first is counted; all are recognised */
     struct formula formula;
-    size_t first; /* the entry that first defined this name; formulas refer to that one */
+    bool is_given; /* a socket's event that is used where a file or -e has it, and never added */
+    size_t first;  /* the entry that first defined this name; formulas refer to that one */
 };
 
 /* Zeroed is empty. */
@@ -55,14 +56,17 @@ MUST_CHECK struct error *metric_model_for_input(struct metric_model *metrics,
                                                 const struct model *model, uint32_t input);
 void metric_model_deinit(struct metric_model *metrics);
 
+/* Whether it is an event that the model has counted. */
 static inline bool entry_is_event(const struct metric_entry *entry)
 {
-    return entry->kind >= ENTRY_EVENT && entry->kind <= ENTRY_SOCKET;
+    return entry->kind >= ENTRY_EVENT && entry->kind <= ENTRY_SOCKET && !entry->is_given;
 }
 
 /* Whether an event makes sense for a target that is, or is not, the whole machine. */
 static inline bool entry_applies(const struct metric_entry *entry, bool is_machine)
 {
+    if (entry->is_given) /* text seldom says what was counted */
+        return true;
     if (entry->kind == ENTRY_TASK)
         return !is_machine;
     return is_machine || (entry->kind != ENTRY_MACHINE && entry->kind != ENTRY_SOCKET);
