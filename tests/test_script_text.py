@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from perf_text import call, chain, line
+from perf_text import call, chain, complete, issue, line
 from support import PERFGLASS, SANITIZED, corpus, folded, perfglass, perfglass_json, run, tool
 
 NAMES = ["t", "worker 1", "(sd-pam)", "[NET 0]", ":123", "a 1 [2] 3.5: b", "dd", "#1", "größe: x"]
@@ -328,3 +328,12 @@ def test_public_postgres_trace():
     script = corpus("../predecessors/perf-analysis.py")
     text = run(tool("zstd"), "-dc", trace).stdout
     assert ours == run("/usr/bin/python3", script, input=text).stdout
+
+
+@pytest.mark.parametrize("event", ["block_bio_queue", "block_getrq"])
+def test_a_request_is_linked_to_the_call_that_queued_it(event):
+    enter, leave = call("fsync", 1_000_000, 5000, fd=5).splitlines(keepends=True)
+    text = enter + line(1_000_100, f"block:{event}", "8,0 WS 2048 + 8 [pg]")
+    text += issue(1_000_200, 2048, 8, tid=5, comm="kworker") + complete(1_001_200, 2048, 8)
+    (slow,) = perfglass_json("explain", "--min-latency=1", "-", input=text + leave)["calls"]
+    assert [request["link"] for request in slow["block_requests"]] == ["direct"]

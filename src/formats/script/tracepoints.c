@@ -16,6 +16,7 @@ enum tracepoint tracepoint_by_name(struct slice event, struct slice *call)
         {"sys_enter", TRACEPOINT_RAW_ENTER},
         {"sys_exit", TRACEPOINT_RAW_EXIT},
         {"block_bio_queue", TRACEPOINT_BLOCK_QUEUE},
+        {"block_getrq", TRACEPOINT_BLOCK_QUEUE},
         {"block_rq_insert", TRACEPOINT_BLOCK_QUEUE},
         {"block_rq_issue", TRACEPOINT_BLOCK_ISSUE},
         {"block_rq_requeue", TRACEPOINT_BLOCK_REQUEUE},
