@@ -109,6 +109,16 @@ def test_debug_information_shared_by_dwz():
     assert any("gnu_debugaltlink" in note for note in quality()["notes"])
 
 
+def test_a_fifo_behind_another_spelling_of_the_shared_link_is_not_opened():
+    program, other = build("-g"), build("-g", "-DOUTER=other", output="other")
+    common = Path("common.debug").resolve()
+    run(tool("dwz"), "-m", common, "-M", common, program, other)
+    run(tool("objcopy"), "--rename-section=.gnu_debugaltlink=.zgnu_debugaltlink", program)
+    os.remove(common)
+    os.mkfifo(common)
+    assert_named(record("--", program, 400, timeout=60), "outer")
+
+
 def test_a_fifo_for_a_debug_file_is_not_opened():
     program = split_debug_info()
     os.remove("program.debug")

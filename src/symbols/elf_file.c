@@ -52,8 +52,11 @@ struct slice elf_section_bytes(Elf *elf, const char *name)
     return data && data->d_buf ? (struct slice){data->d_buf, data->d_size} : SLICE("");
 }
 
-static bool is_unused_debug_section(struct slice name)
+static bool is_hidden_from_libdw(struct slice name)
 {
+    /* libdw takes other spellings of the link too, and would itself open whatever they name. */
+    if (strstr(name.data, "debugaltlink"))
+        return !slice_equal(name, SLICE(".gnu_debugaltlink"));
     static const char *const prefixes[] = {".debug_loc", ".debug_mac", ".debug_aranges",
                                            ".debug_pub", ".debug_names"};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
@@ -87,7 +90,7 @@ Dwarf *elf_open_dwarf(Elf *elf)
         GElf_Shdr header = {0};
         GElf_Chdr compression = {0};
         struct slice name = slice_of(elf_section_name(elf, section, &header));
-        if (is_unused_debug_section(name)) {
+        if (is_hidden_from_libdw(name)) {
             /* libdw reads and inflates every section at once; this hides one, in memory only. */
             header.sh_type = SHT_NOBITS;
             gelf_update_shdr(section, &header);
