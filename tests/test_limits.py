@@ -2,6 +2,8 @@
 
 import gzip
 import lzma
+import os
+import re
 import struct
 import zlib
 from pathlib import Path
@@ -188,3 +190,70 @@ def test_a_pprof_profile_without_end():
 def test_memory_that_runs_out_before_a_limit_is_a_plain_error():
     lines = (b"app;%d%s 1\n" % (number, b";f" * 10_000) for number in range(400))
     assert "out of memory" in refusal(b"".join(lines))
+
+
+def library(*flags):
+    """The bytes of a library, and where its one function is."""
+    Path("lib.c").write_text("int inner(int x) { return x * 7; }")
+    run(tool("gcc"), "-shared", "-o", "lib.so", "lib.c", *flags)
+    offset = re.search(r"(\w+) T inner", run(tool("nm"), "lib.so").stdout)[1]
+    return bytearray(Path("lib.so").read_bytes()), int(offset, 16)
+
+
+def section_header(elf, name):
+    number = re.search(rf"\[ *(\d+)\] {name} ", run(tool("readelf"), "-SW", "lib.so").stdout)[1]
+    return struct.unpack_from("<Q", elf, 0x28)[0] + 64 * int(number)
+
+
+def replace_section(elf, name, contents, flags=0):
+    elf += bytes(-len(elf) % 8)
+    struct.pack_into("<4Q", elf, section_header(elf, name) + 8, flags, 0, len(elf), len(contents))
+    elf += contents
+
+
+def name_in_library(offset):
+    """The name of a sample's frame, and the notes."""
+    event = perf.Event("cycles", 7)
+    records = [event.mapping("/lib.so", MIB, MIB), event.sample(5, ip=MIB + offset)]
+    Path("input").write_bytes(perf.as_file([event], records))
+    result = perfglass_json("report", "--symfs=.", "input")
+    return result["profiles"][0]["functions"][0]["name"], " ".join(result["quality"]["notes"])
+
+
+def claim_holes(elf):
+    struct.pack_into("<Q", elf, section_header(elf, ".symtab") + 32, 384 * MIB)
+    return 512 * MIB
+
+
+def claim_the_same_bytes_often(elf):
+    """Adds notes to the section headers, which end the file."""
+    struct.pack_into("<H", elf, 0x3C, struct.unpack_from("<H", elf, 0x3C)[0] + 8192)
+    elf += struct.pack("<IIQQQQ24x", 0, 7, 0, 0, 0, 65536) * 8192
+    return len(elf)
+
+
+def claim_long_strings(elf):
+    header = struct.pack("<IIQQ", 1, 0, 512 * MIB, 1)
+    replace_section(elf, ".strtab", header + zlib.compress(b"\0"), flags=0x800)
+    return len(elf)
+
+
+@pytest.mark.parametrize(
+    "claim", [len, claim_holes, claim_the_same_bytes_often, claim_long_strings]
+)
+def test_a_binary_that_claims_far_more_than_it_stores_is_not_read(claim):
+    elf, offset = library()
+    size = claim(elf)
+    Path("lib.so").write_bytes(elf)
+    os.truncate("lib.so", size)
+    assert name_in_library(offset)[0] == ("inner" if claim is len else "[lib.so]")
+
+
+def test_old_style_compressed_debug_sections_meet_the_limit():
+    _, offset = library("-g")
+    run(tool("objcopy"), "--rename-section=.debug_aranges=.zdebug_aranges", "lib.so")
+    elf = bytearray(Path("lib.so").read_bytes())
+    replace_section(elf, ".zdebug_aranges", b"ZLIB" + struct.pack(">Q", 5 << 30))
+    Path("lib.so").write_bytes(elf)
+    name, notes = name_in_library(offset)
+    assert name == "inner" and "too large" in notes

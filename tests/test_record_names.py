@@ -33,6 +33,7 @@ def line_of(marker):
         ("gcc", ["-fuse-ld=lld"]),
         ("gcc", ["-fuse-ld=mold"]),
         ("gcc", ["-no-pie", "-gdwarf-4", "-gz"]),
+        ("gcc", ["-gz=zlib-gnu"]),
         ("gcc", ["-static"]),
         ("clang", []),
     ],

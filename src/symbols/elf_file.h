@@ -6,8 +6,11 @@
 #include <elfutils/libdw.h>
 #include <gelf.h>
 
-/* NULL unless `fd` holds ELF. One thread at a time may use the result. */
+/* NULL unless `fd` holds ELF whose sections take about as much memory as they take disk. One thread
+ * at a time may use the result. */
 Elf *elf_open(int fd);
+/* Borrows `image`. */
+Elf *elf_open_memory(void *image, size_t size);
 DEFINE_OWNED(Elf, elf_end)
 
 /* NULL if it is absent or takes no room in the file. `header` may be NULL. */

@@ -64,7 +64,7 @@ struct error *elf_symbols_read_mini_debug_info(Elf *elf, struct symbol_table *ta
     if (lzma_stream_buffer_decode(&memory_limit, 0, NULL, (const uint8_t *)packed.data, &read,
                                   packed.size, image, &size, LIMIT_RECORD_BYTES) != LZMA_OK)
         return NULL;
-    OWNED(elf_end) Elf *inner = elf_memory((char *)image, size);
+    OWNED(elf_end) Elf *inner = elf_open_memory(image, size);
     return inner ? elf_symbols_read(inner, table) : NULL;
 }
 
