@@ -1,6 +1,7 @@
 #include "symbols/jit_map.h"
 
 #include "base/bounds.h"
+#include "base/hash.h"
 
 static bool take_hex(struct slice *line, uint64_t *value)
 {
@@ -48,6 +49,20 @@ static bool belongs_to_process(const struct stat *status, const struct module *m
     return right_owner && status->st_nlink == 1 && status->st_mtime + 1 >= module->jit.started;
 }
 
+static uint64_t hash_bytes_before(int fd, uint64_t offset)
+{
+    char tail[256];
+    size_t size = MIN(offset, sizeof tail);
+    ssize_t got = pread(fd, tail, size, (off_t)(offset - size));
+    return hash_bytes(tail, (size_t)MAX(got, 0));
+}
+
+static void mark_as_read(struct jit_map *map, int fd, uint64_t bytes)
+{
+    map->read_bytes += bytes;
+    map->tail_hash = hash_bytes_before(fd, map->read_bytes);
+}
+
 struct error *jit_map_refresh(struct jit_map *map, const struct module *module, bool *changed)
 {
     struct stat status;
@@ -56,6 +71,12 @@ struct error *jit_map_refresh(struct jit_map *map, const struct module *module, 
                           "/tmp/perf-%u.map", module->jit.pid);
     if (fd < 0 || !belongs_to_process(&status, module))
         return NULL;
+    /* Java writes the whole file anew each time that it is asked to. */
+    if (map->read_bytes && hash_bytes_before(fd, map->read_bytes) != map->tail_hash) {
+        symbol_table_deinit(&map->table);
+        *map = (struct jit_map){0};
+        *changed = true;
+    }
     uint64_t size = MIN((uint64_t)status.st_size, LIMIT_JIT_MAP_BYTES);
     if (size <= map->read_bytes)
         return NULL;
@@ -65,11 +86,11 @@ struct error *jit_map_refresh(struct jit_map *map, const struct module *module, 
     /* The last line may be half written. */
     const char *last_newline = got > 0 ? memrchr(text, '\n', (size_t)got) : NULL;
     if (!last_newline) {
-        map->read_bytes += got > LIMIT_LINE_BYTES ? (uint64_t)got : 0;
+        mark_as_read(map, fd, got > LIMIT_LINE_BYTES ? (uint64_t)got : 0);
         return NULL;
     }
     struct slice lines = {text, (size_t)(last_newline + 1 - text)};
-    map->read_bytes += lines.size;
+    mark_as_read(map, fd, lines.size);
     *changed = true;
     return jit_map_parse(map, lines);
 }

@@ -8,10 +8,11 @@
 struct jit_map {
     struct symbol_table table;
     uint64_t read_bytes;
+    uint64_t tail_hash; /* of the last of those bytes */
     uint32_t lines;
 };
 
-/* Reads what is new in the process's file. */
+/* Reads what is new in the process's file, or all of one that was written anew. */
 MUST_CHECK struct error *jit_map_refresh(struct jit_map *map, const struct module *module,
                                          bool *changed);
 /* Adds whole lines. */

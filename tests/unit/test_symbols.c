@@ -8,6 +8,7 @@
 #include "symbols/kernel_symbols.h"
 
 #include <dwarf.h>
+#include <fcntl.h>
 #include <stdio.h>
 
 static const char *name_at(const struct symbol_table *table, uint64_t address)
@@ -57,6 +58,35 @@ static void later_jit_lines_replace_those_that_they_overlap(void **state)
     assert_string_equal(name_at(&map.table, 0x2000), "kept as is");
     assert_string_equal(name_at(&map.table, 0x2010), "");
     symbol_table_deinit(&map.table);
+}
+
+static bool refresh_from(struct jit_map *map, const char *mode, const char *text)
+{
+    mkdir("tmp", 0700);
+    FILE *file = fopen("tmp/perf-7.map", mode);
+    fputs(text, file);
+    fclose(file);
+    OWNED(close) int root_fd = open(".", O_PATH | O_CLOEXEC);
+    bool changed = false;
+    assert_ok(jit_map_refresh(map, &(struct module){.root_fd = root_fd, .jit.pid = 7}, &changed));
+    return changed;
+}
+
+static void a_jit_map_that_is_written_anew_is_read_anew(void **state)
+{
+    struct jit_map map = {0};
+    assert_true(refresh_from(&map, "w", "1000 10 first\n"));
+    assert_true(refresh_from(&map, "a", "2000 10 added\n"));
+    assert_false(refresh_from(&map, "a", "3000 10 half"));
+    assert_string_equal(name_at(&map.table, 0x1000), "first");
+    assert_true(refresh_from(&map, "w", "1000 10 longer than all that came before\n"));
+    assert_string_equal(name_at(&map.table, 0x1000), "longer than all that came before");
+    assert_string_equal(name_at(&map.table, 0x2000), "");
+    assert_true(refresh_from(&map, "w", "1000 10 short\n"));
+    assert_string_equal(name_at(&map.table, 0x1000), "short");
+    symbol_table_deinit(&map.table);
+    remove("tmp/perf-7.map");
+    remove("tmp");
 }
 
 static void a_symbol_that_expands_without_end_stays_mangled(void **state)
@@ -142,6 +172,7 @@ static void records_come_back_by_time_then_arrival(void **state)
 UNIT_MAIN(cmocka_unit_test(kallsyms_follow_the_anchor_and_stop_at_the_end),
           cmocka_unit_test(zeroed_kallsyms_name_nothing),
           cmocka_unit_test(later_jit_lines_replace_those_that_they_overlap),
+          cmocka_unit_test(a_jit_map_that_is_written_anew_is_read_anew),
           cmocka_unit_test(a_symbol_that_expands_without_end_stays_mangled),
           cmocka_unit_test(expressions_compute_and_always_end),
           cmocka_unit_test(a_mapping_splits_those_that_it_overlaps),
