@@ -100,6 +100,7 @@ def test_the_default_form_in_any_locale(group, point, lead, newline):
     }
     assert result["elapsed_ns"] == 4001000000 and result["quality"]["skipped_lines"] == 1
     assert counters(result)["cycles"]["running_share"] == 0.75
+    assert counters(result)["instructions"]["running_share"] == 0.5
     assert counters(result)["branch-misses"]["status"] == "not_counted"
     assert counters(result)["LLC-loads"]["status"] == "not_supported"
     assert metrics(result) == pytest.approx(
@@ -200,6 +201,13 @@ def test_a_cut_off_input_says_so():
     assert metrics(result)["cpi"] == 2 and not result["quality"]["complete"]
 
 
+def test_a_run_that_was_appended_to_intervals_counts():
+    first = intervals([(200, 100), (100, 100)], [(200, 100), (100, 100)])
+    second = as_csv({"cycles": 600, "instructions": 50})
+    result = stat_of_text(f"{first}# started on Mon Jan  1 10:00:00 2024\n\n{second}")
+    assert metrics(result)["cpi"] == 4 and result["elapsed_ns"] == 3 * 10**9
+
+
 def test_an_event_given_twice_is_not_added_up():
     text = as_csv({"cycles": 300, "cpu-cycles": 300, "instructions": 100}) + "310,,cycles,9,100\n"
     assert metrics(stat_of_text(text))["cpi"] == 3
@@ -222,10 +230,54 @@ def test_the_halves_of_a_hybrid_cpu_make_one_whole():
     assert "cpi" in stat_of_text(partial)["withheld"]
 
 
+@pytest.mark.parametrize("time", ["", "1.000000000"])
+def test_a_share_belongs_to_the_count_above_its_ratios(time):
+    lines = [
+        "8,000  cpu_core/instructions/  #  2.00  insn per cycle",
+        "                               #  0.10  stalled cycles per insn  (75.00%)",
+        "4,000  cpu_atom/instructions/  #  2.00  insn per cycle",
+        "                               #  0.10  stalled cycles per insn  (25.00%)",
+        "4,000  cpu_core/cycles/        #  3.000 GHz  ( +-  1.00% )  [75.00%]",
+        "2,000  cpu_atom/cycles/                                     [25.00%]",
+        "  100  branches",
+        "       TopdownL1 (cpu_core)    #  20.0 %  tma_backend_bound",
+        "                               #  30.0 %  tma_retiring  (10.00%)",
+    ]
+    text = "".join(f"  {time}  {line}\n" for line in lines)
+    result = stat_of_text(f"Performance counter stats for 'x':\n{text}1.0 seconds time elapsed\n")
+    assert [each["running_share"] for each in result["counters"]] == [0.75, 0.25, 0.75, 0.25, 1]
+    assert metrics(result)["ipc"] == 2
+
+
 def test_uncore_boxes_add_up():
     boxes = {f"uncore_imc_{box}/event=0x4,umask=0xf/": 100 for box in range(3)}
     found = metrics(stat_of_text(as_csv({"cpu-clock": 1, **boxes}), "--model", "icelake"))
     assert found == {"memory_read_bandwidth": 300 * 64}
+
+
+@pytest.mark.parametrize("model", ["generic", "icelake"])
+@pytest.mark.parametrize(
+    "names", [["uncore_imc/{}/"], ["uncore_imc_0/{}/", "uncore_imc_1/{}/"], ["{} [uncore_imc_0]"]]
+)
+def test_memory_traffic_in_mebibytes_gives_bandwidth(model, names):
+    text = "".join(
+        f"2.000000000,{mib / len(names):.2f},MiB,{name.format(event)},1000,100.00,,\n"
+        for event, mib in (("cas_count_read", 300), ("cas_count_write", 100))
+        for name in names
+    )
+    assert metrics(stat_of_text(text, "--model", model)) == {
+        "memory_read_bandwidth": 150 << 20,
+        "memory_write_bandwidth": 50 << 20,
+        "memory_bandwidth": 200 << 20,
+    }
+
+
+def test_given_events_belong_to_no_single_cpu_and_are_not_counted():
+    text = "1.000000000,CPU0,8.00,MiB,uncore_imc/cas_count_read/,1000,100.00,,\n"
+    result = stat_of_text(text + "1.000000000,CPU0,5,,cs,1000,100.00,,\n", "--per-cpu")
+    assert metrics(result)["memory_read_bandwidth"] == 8 << 20
+    assert "memory_read_bandwidth" not in metrics(result["cpus"][0])
+    assert "imc/cas_count_read/" not in counts(stat("--model", "generic", "--", "true"))
 
 
 def test_different_machines_stay_apart():
@@ -251,6 +303,7 @@ def test_names_stay_text():
     [
         ("main;work 12\n", [], "there are no counts"),
         ("CPU0,5,MiB,reads,1,100\nCPU1,5,,reads,1,100\n", [], "some are in 'MiB'"),
+        (as_csv({"cycles": 5}).replace("\n", "\r"), [], "CR alone"),
         (TABLE, ["--per-cpu"], "no counts for those CPUs"),
         (TABLE, ["--format=svg"], "count with -I"),
         ("CPU0,5,,cycles,1,100.00,,\n", ["--per-socket"], "which socket holds CPU 0"),
