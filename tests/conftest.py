@@ -11,7 +11,7 @@ from sshd import sshd  # noqa: F401 (a fixture)
 
 
 def pytest_configure():
-    """Under nohup or as a background job these are ignored, and what we start would inherit that."""
+    """Under nohup or in the background these are ignored, which what we start would inherit."""
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)

@@ -30,6 +30,6 @@ def test_an_old_capture(path):
     """NAME.COMMAND.json is what COMMAND printed for NAME.glass."""
     name, command = path.stem.split(".")
     options = {"trace": ["--summary"], "explain": ["--min-latency=5"]}.get(command, [])
-    result = perfglass_json(command, *options, path.with_name(f"{name}.glass"))
+    result = perfglass_json(command, *options, f"{name}.glass", cwd=path.parent)
     assert result["quality"]["complete"] and result["quality"]["skipped_records"] == 0
     assert_holds(result, json.loads(path.read_text()), command)
