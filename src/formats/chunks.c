@@ -84,7 +84,7 @@ static struct error *take_chunk(struct chunks *chunks, struct writer *buffer, st
     memset(buffer->data + whole, 0, CHUNK_PADDING);
     chunk->text = (struct slice){buffer->data + CHUNK_PADDING, whole - CHUNK_PADDING};
     if (!chunks->taken)
-        slice_skip(&chunk->text, SLICE("\xef\xbb\xbf"));
+        slice_skip(&chunk->text, BYTE_ORDER_MARK);
     return writer_status(&chunks->unfinished_line);
 }
 

@@ -1,10 +1,10 @@
 #include "host/probe_files.h"
 
 #include "base/file.h"
+#include "host/elf_open.h"
 #include "host/process.h"
 
 #include <fcntl.h>
-#include <gelf.h>
 #include <glob.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -14,8 +14,6 @@
 #define LIBRARY_FOLDERS "/usr/local/lib:/usr/lib/*-linux-*:/lib/*-linux-*:/usr/lib64:/usr/lib:/lib"
 
 enum { LISTING_BYTES = 1 << 20 };
-
-DEFINE_OWNED(Elf, elf_end)
 
 void probe_files_deinit(struct probe_files *files)
 {
@@ -96,8 +94,7 @@ static struct error *add_mapped(struct probe_files *files, int pid, const char *
 static bool read_loader_path(const char *program, char loader[PATH_MAX])
 {
     OWNED(close) int fd = open(program, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    elf_version(EV_CURRENT);
-    OWNED(elf_end) Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ, NULL);
+    OWNED(elf_end) Elf *elf = elf_open(fd);
     GElf_Phdr segment;
     memset(loader, 0, PATH_MAX);
     for (int i = 0; elf && gelf_getphdr(elf, i, &segment); i++)

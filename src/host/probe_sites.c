@@ -3,12 +3,9 @@
 #include "base/cursor.h"
 #include "base/intern.h"
 #include "base/suggest.h"
-
-#include <gelf.h>
+#include "host/elf_open.h"
 
 enum { MOST_LISTED = 60, MOST_FILES_LISTED = 8, NOTE_MARKER = 3 };
-
-DEFINE_OWNED(Elf, elf_end)
 
 struct search {
     struct probe_sites *result;
@@ -127,10 +124,9 @@ static struct error *search_markers(struct search *search, int fd, Elf *elf, Elf
 static struct error *search_files(struct search *search, size_t first)
 {
     const struct probe_files *files = &search->result->files;
-    elf_version(EV_CURRENT);
     for (size_t i = first; i < files->files.count; i++) {
         int fd = files->files.items[i].fd;
-        OWNED(elf_end) Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+        OWNED(elf_end) Elf *elf = elf_open(fd);
         GElf_Shdr header;
         for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));)
             if (gelf_getshdr(section, &header))

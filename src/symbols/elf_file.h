@@ -1,17 +1,10 @@
 /* The few questions that we ask of any ELF file. */
 #pragma once
 
+#include "host/elf_open.h"
 #include "symbols/module.h"
 
 #include <elfutils/libdw.h>
-#include <gelf.h>
-
-/* NULL unless `fd` holds ELF whose sections take about as much memory as they take disk. One thread
- * at a time may use the result. */
-Elf *elf_open(int fd);
-/* Borrows `image`. */
-Elf *elf_open_memory(void *image, size_t size);
-DEFINE_OWNED(Elf, elf_end)
 
 /* NULL if it is absent or takes no room in the file. `header` may be NULL. */
 Elf_Scn *elf_find_section(Elf *elf, const char *name, GElf_Shdr *header);

@@ -271,8 +271,10 @@ static void jit_describe_process(struct module *module, uint32_t pid)
         module->jit.pid = (uint32_t)number;
     struct slice owners = find_field(writer_contents(&text), "Uid");
     slice_take_word(&owners); /* the real uid; files belong to the effective one */
-    module->jit.owner_known = slice_to_number(slice_take_word(&owners), 10, &number);
-    module->jit.owner = (uid_t)number;
+    /* For a process that is gone already, only a file of our own will do. */
+    module->jit.owner =
+        slice_to_number(slice_take_word(&owners), 10, &number) ? (uid_t)number : geteuid();
+    module->jit.owner_known = true;
 
     struct process_status status;
     if (process_read_status((int)pid, &status))

@@ -72,7 +72,7 @@ static struct error *check_reach(const struct ruby_layout *layout)
 
 struct error *ruby_layouts_add(ruby_layout_list *layouts, struct slice json, bool is_users)
 {
-    slice_skip(&json, SLICE("\xef\xbb\xbf"));
+    slice_skip(&json, BYTE_ORDER_MARK);
     json_error_t fault;
     OWNED(json_decref)
     json_t *object = json_loadb(json.data, json.size, JSON_REJECT_DUPLICATES, &fault);

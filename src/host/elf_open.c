@@ -1,0 +1,80 @@
+#include "host/elf_open.h"
+
+#include "base/cursor.h"
+
+#include <endian.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define LARGEST_COPIED_FILE (INT64_C(128) << 20)
+/* libelf keeps in memory what it reads: a file may claim this much more than it stores. */
+#define SLACK_BYTES (INT64_C(256) << 20)
+
+/* A compressing file system also stores less than a file's size, but reports no holes. */
+static bool is_mostly_holes(int fd, const struct stat *status)
+{
+    enum { BLOCK_BYTES = 512, MOST_EXPANSION = 16 };
+    if ((status->st_size - SLACK_BYTES) / BLOCK_BYTES / MOST_EXPANSION <= status->st_blocks)
+        return false;
+    off_t hole = lseek(fd, 0, SEEK_HOLE);
+    return hole >= 0 && hole < status->st_size;
+}
+
+uint64_t elf_inflated_size(Elf_Scn *section, const GElf_Shdr *header, bool is_gnu_style)
+{
+    GElf_Chdr compression;
+    if (header->sh_flags & SHF_COMPRESSED)
+        return gelf_getchdr(section, &compression) ? compression.ch_size : 0;
+    const Elf_Data *data = is_gnu_style ? elf_rawdata(section, NULL) : NULL;
+    struct cursor start =
+        data && data->d_buf ? cursor_over(data->d_buf, data->d_size) : cursor_over(NULL, 0);
+    return slice_equal(cursor_slice(&start, 4), SLICE("ZLIB")) ? be64toh(cursor_u64(&start)) : 0;
+}
+
+/* Sections may claim the same bytes many times over, and libelf inflates string tables unasked. */
+static bool sections_fit(Elf *elf, uint64_t file_bytes)
+{
+    uint64_t left = file_bytes + SLACK_BYTES;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS ||
+            header.sh_size > file_bytes) /* never read */
+            continue;
+        if (!budget_spend(&left, header.sh_size) ||
+            (header.sh_type == SHT_STRTAB &&
+             !budget_spend(&left, elf_inflated_size(section, &header, false))))
+            return false;
+    }
+    return true;
+}
+
+static Elf *keep_if_sound(Elf *elf, uint64_t file_bytes)
+{
+    GElf_Ehdr header;
+    if (elf && elf_kind(elf) == ELF_K_ELF && gelf_getehdr(elf, &header) &&
+        sections_fit(elf, file_bytes))
+        return elf;
+    elf_end(elf);
+    return NULL;
+}
+
+Elf *elf_open_memory(void *image, size_t size)
+{
+    return elf_version(EV_CURRENT) == EV_NONE ? NULL : keep_if_sound(elf_memory(image, size), size);
+}
+
+Elf *elf_open(int fd)
+{
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0 || is_mostly_holes(fd, &status) ||
+        elf_version(EV_CURRENT) == EV_NONE)
+        return NULL;
+    /* Truncating a mapped file kills its reader, so sections are copied, except from very large
+     * files that only root or we can write. */
+    bool trusted = (status.st_uid == 0 || status.st_uid == geteuid()) &&
+                   !(status.st_mode & (S_IWGRP | S_IWOTH));
+    Elf *elf = elf_begin(
+        fd, trusted && status.st_size > LARGEST_COPIED_FILE ? ELF_C_READ_MMAP_PRIVATE : ELF_C_READ,
+        NULL);
+    return keep_if_sound(elf, (uint64_t)status.st_size);
+}
