@@ -8,6 +8,7 @@ import pytest
 
 from profiles import HOSTILE_NAMES, calls, sample, two_stages, write
 from support import needs_root, perfglass, perfglass_json, workload
+from waiting import Script
 
 
 def show(page, *arguments, fragment="", **options):
@@ -243,3 +244,34 @@ def test_thread_states(page):
     assert page.texts("#tabs a") == ["Scheduler"]
     (blocked,) = (row[3] for row in table(page, "states") if row[0].startswith("waits"))
     assert blocked.endswith(" ms") and 390 <= float(blocked[:-3]) < 600
+
+
+def page_data(*arguments):
+    html = perfglass(*arguments, "--format=html").stdout
+    return json.loads(re.search(r'<script id="data"[^>]*>(.*?)</script>', html, re.DOTALL)[1])
+
+
+def explained_calls(*arguments):
+    return next(b["calls"] for b in page_data(*arguments)["blocks"] if b["type"] == "slow")
+
+
+def two_blocked_syncs():
+    """From 1 to 21 ms and from 31 to 46 ms. A kernel worker issues the first one's request."""
+    idle, app, script = ("swapper", 0), ("app", 10), Script()
+    script.switch(0, idle, "R", app)
+    for start, end in ((1000, 21000), (31000, 46000)):
+        script.call(start, end, app, "fsync")
+        script.switch(start + 500, app, "D", idle)
+        script.wake(end - 1000, idle, app)
+        script.switch(end - 700, idle, "R", app)
+    script.add(1100, app, "block:block_rq_insert", "8,0 WS 4096 () 100 + 8 [app]")
+    script.request(2000, 19000, ("kworker/0:1", 20), 100)
+    return script.save()
+
+
+@pytest.mark.parametrize("command", ["explain", "trace", "report"])
+def test_the_page_explains_perfs_recordings_as_the_command_does(command):
+    shown = explained_calls(command, two_blocked_syncs())
+    assert [call["blocked_ns"] for call in shown] == [18_500_000, 13_500_000]
+    assert shown[0]["block_requests"][0]["link"] == "direct"
+    assert shown == perfglass_json("explain", "events.script")["calls"]

@@ -109,6 +109,15 @@ static void exit_call(struct pairing *pairing, const struct event *exit)
     }
 }
 
+/* The live tracer says so itself. Later stages no longer see where a call starts. */
+static void place_switch_in_call(const struct pairing *pairing, struct event *event)
+{
+    const struct event *enter = map_find(&pairing->calls, event->tid);
+    int64_t in_call_ns = 0;
+    if (enter && enter->type && time_between(enter, event, &in_call_ns))
+        event->context_switch.in_call_ns = in_call_ns;
+}
+
 /* Block requests */
 
 /* The kernel spells an operation as an optional F (flush first), one letter, and then flags that
@@ -304,6 +313,9 @@ static struct error *pair_event(struct pairing *pairing, const struct event *eve
         return NULL;
     case EVENT_BLOCK_COMPLETE:
         return complete_request(pairing, event);
+    case EVENT_SWITCH:
+        place_switch_in_call(pairing, add_paired(pairing, event));
+        return NULL;
     case EVENT_LOSS:
         abandon_all(pairing);
         break;

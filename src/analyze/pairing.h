@@ -1,7 +1,7 @@
 /* A stage that joins the two ends of system calls into EVENT_CALL, and the steps of block requests
  * into EVENT_BLOCK. Other events pass, in order. Nothing pairs across a loss or between inputs, and
  * what stays single is counted in the model's quality. A pair has the task, CPU and stack of its
- * start, and the time and line of its end. */
+ * start, and the time and line of its end. A switch within a call gets its `in_call_ns`. */
 #pragma once
 
 #include "model/model.h"

@@ -181,6 +181,7 @@ static struct error *report_open(struct report *report)
     report->entry = filter_sink(report->filter);
     if (format->shows_calls)
         report->entry = pairing_init(&report->pairing, report->model, report->entry);
+    report->pairing.credit_queuer = report->html; /* as `explain` does */
     return NULL;
 }
 
