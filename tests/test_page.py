@@ -275,3 +275,9 @@ def test_the_page_explains_perfs_recordings_as_the_command_does(command):
     assert [call["blocked_ns"] for call in shown] == [18_500_000, 13_500_000]
     assert shown[0]["block_requests"][0]["link"] == "direct"
     assert shown == perfglass_json("explain", "events.script")["calls"]
+
+
+def test_a_call_that_began_before_the_range_is_not_said_to_run():
+    cut, whole = explained_calls("report", two_blocked_syncs(), "--from=10ms")
+    assert (cut["running_ns"], cut["unknown_ns"]) == (0, 20_000_000)
+    assert (whole["running_ns"], whole["blocked_ns"]) == (1_200_000, 13_500_000)

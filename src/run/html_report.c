@@ -32,6 +32,7 @@ struct html_report {
     struct sched *sched; /* likewise */
     struct state_timeline states;
     bool saw_call, saw_switch;
+    uint32_t inputs_begun;
 };
 
 /* Run times and delays would be wrong from only the switches within system calls. */
@@ -40,6 +41,30 @@ static bool html_follows_threads(const struct html_report *report, uint32_t inpu
     const char *switches = model_property(report->model, input, PROPERTY_SWITCHES);
     return report->sched &&
            (!switches || !strcmp(switches, SWITCHES_ARE_ALL) || report->options->page.sched);
+}
+
+/* The switches from before a range or a phase are gone. Without a loss in their place, a call that
+ * was blocked by then would seem to have run. */
+static struct error *html_explain(struct html_report *report, const struct event *events,
+                                  size_t count)
+{
+    struct sink *sink = explain_sink(report->explain);
+    const struct filter_options *filter = &report->options->filter;
+    if (!filter->from_ns && !filter->phase)
+        return sink_consume(sink, events, count);
+    for (const struct event *event = events; event < events + count; event++) {
+        struct event loss = {time_before(event->time_ns, 1), EVENT_LOSS, .input = event->input};
+        bool follows_gap = event->type == EVENT_PHASE
+                               ? filter->phase != NULL
+                               : filter->from_ns && event->input >= report->inputs_begun;
+        if (follows_gap)
+            TRY(sink_consume(sink, &loss, 1));
+        /* Marks and losses also come from before the range. */
+        if (event->type != EVENT_PHASE && event->type != EVENT_LOSS)
+            report->inputs_begun = event->input + 1;
+        TRY(sink_consume(sink, event, 1));
+    }
+    return NULL;
 }
 
 static struct error *html_consume_one_input(struct html_report *report, const struct event *events,
@@ -52,7 +77,7 @@ static struct error *html_consume_one_input(struct html_report *report, const st
     for (size_t i = 0; i < count; i++)
         report->saw_call |= events[i].type == EVENT_CALL;
     if (report->explain)
-        TRY(sink_consume(explain_sink(report->explain), events, count));
+        TRY(html_explain(report, events, count));
     if (!html_follows_threads(report, events->input))
         return NULL;
     for (size_t i = 0; i < count; i++)
