@@ -281,3 +281,9 @@ def test_a_call_that_began_before_the_range_is_not_said_to_run():
     cut, whole = explained_calls("report", two_blocked_syncs(), "--from=10ms")
     assert (cut["running_ns"], cut["unknown_ns"]) == (0, 20_000_000)
     assert (whole["running_ns"], whole["blocked_ns"]) == (1_200_000, 13_500_000)
+
+
+def test_totals_of_the_slowest_calls_are_not_given_as_those_of_all():
+    write("in", calls("read", [2000] * 50) + calls("fsync", [5000] * 2, 600_000))
+    findings = page_data("trace", "in", "--top=2")["findings"]
+    assert "most time of the 2 slowest calls: 10.0 ms" in findings[-1]["text"]

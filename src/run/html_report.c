@@ -260,11 +260,14 @@ static struct error *add_calls(struct html_report *report, struct page *page)
     SCOPED(plot_deinit) struct plot plot = {0};
     TRY(call_summary_table(&report->summary, &table));
     char which[64] = "all calls";
-    if (call_threshold_ns(report) > 0 && table_row_count(&table)) {
-        snprintf(which, sizeof which, "calls over %s",
-                 format_duration(call_threshold_ns(report)).text);
+    int64_t top = report->call_options.top, threshold_ns = call_threshold_ns(report);
+    bool is_cut = top > 0 && report->calls.slowest.count == (size_t)top;
+    if (is_cut)
+        snprintf(which, sizeof which, "the %s slowest calls", format_count(top).text);
+    else if (threshold_ns > 0)
+        snprintf(which, sizeof which, "calls over %s", format_duration(threshold_ns).text);
+    if ((is_cut || threshold_ns > 0) && table_row_count(&table))
         page_add_fact(page, "Calls", "only %s", which);
-    }
     page_add_call_findings(page, &table, which);
     TRY(page_add_latencies(page, &report->activity.latencies));
     page_add_table(page, VIEW_CALLS, "Calls by total time", &table);
