@@ -3,10 +3,12 @@
 import random
 import tempfile
 import xml.etree.ElementTree as ElementTree
+from pathlib import Path
 
 import pytest
 
 from bench.servers import redis_server
+from capture_maker import PROFILE, PROPERTY, RUNNING, SAMPLE, Capture
 from profiles import HOSTILE_NAMES, MS, calls, sample, write
 from support import needs_root, perfglass, perfglass_json, run, tool, workload
 
@@ -120,6 +122,37 @@ def test_spread_between_repeats(before, after, margin, significant):
     assert rows(result["changes"]) == [("f", 100000, 120000, significant)]
     assert result["changes"][0]["margin"] == pytest.approx(margin, abs=1)
     assert (result["runs_before"], result["runs_after"]) == (len(before), len(after))
+
+
+def write_phase(folder, samples, phase="get", run="monday", repeat="1", hostname="one"):
+    """A capture with the properties that `bench` gives."""
+    capture = Capture()
+    for key, value in {"phase": phase, "run": run, "repeat": repeat, "hostname": hostname}.items():
+        capture.add(PROPERTY, key, value)
+    profile = capture.define(PROFILE, "cpu-clock", "samples")
+    capture.event(SAMPLE, 1, profile, samples, samples, RUNNING, stack=capture.stack("f"))
+    Path(folder).mkdir(exist_ok=True)
+    Path(folder, f"{phase}_{run}_r{repeat}.{hostname}.glass").write_bytes(capture.file())
+
+
+def test_runs_on_different_machines_are_repeats_and_the_hosts_of_one_run_add_up():
+    write_phase("a", 9000, run="monday", hostname="runner-1")
+    write_phase("a", 11000, run="tuesday", hostname="runner-2")
+    write_phase("b", 4000, hostname="db1")
+    write_phase("b", 6000, hostname="db2")
+    result = perfglass_json("diff", "a", "b")
+    assert (result["runs_before"], result["runs_after"]) == (2, 1)
+    assert rows(result["changes"]) == [("f", 10000, 10000, False)]
+
+
+def test_a_chosen_phase_keeps_all_its_repeats():
+    for folder in "ab":
+        for repeat in (1, 2, 3):
+            write_phase(folder, 1000 * repeat, repeat=str(repeat))
+    write_phase("a", 500, phase="warm_up")
+    result = perfglass_json("diff", "a", "b", "--phase=get")
+    assert rows(result["changes"]) == [("f", 2000, 2000, False)]
+    assert result["runs_before"] == 3 and result["quality"]["notes"] == []
 
 
 @pytest.mark.parametrize(

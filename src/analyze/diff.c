@@ -5,19 +5,42 @@
 
 static const char *const side_names[SIDES] = {"BEFORE", "AFTER"};
 
-static struct error *diff_place_input(struct diff *diff, uint32_t input)
+/* Names an input by some of its properties. `keys` ends with NULL. */
+static struct error *diff_name_input(struct diff *diff, uint32_t input, const char *const *keys,
+                                     uint32_t *id)
 {
-    static const char *const keys[] = {PROPERTY_PHASE, PROPERTY_HOSTNAME};
     SCOPED(writer_deinit) struct writer name = writer_to_memory();
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        writer_text(&name, model_property(diff->model, input, keys[i]) ?: "");
+    for (; *keys; keys++) {
+        writer_text(&name, model_property(diff->model, input, *keys) ?: "");
         writer_char(&name, '\0');
     }
     TRY(writer_status(&name));
-    uint32_t group = 0;
-    TRY(interner_add(&diff->group_names, name.data, name.size, &group));
+    return interner_add(&diff->names, name.data, name.size, id);
+}
+
+static struct error *diff_find_run(struct diff *diff, uint32_t input, uint32_t *run)
+{
+    static const char *const repeat_keys[] = {PROPERTY_PHASE, PROPERTY_RUN, PROPERTY_REPEAT, NULL};
+    bool is_numbered = model_property(diff->model, input, PROPERTY_RUN);
+    const char *group_keys[] = {PROPERTY_PHASE, is_numbered ? NULL : PROPERTY_HOSTNAME, NULL};
+    uint32_t group = 0, repeat = 0;
+    TRY(diff_name_input(diff, input, group_keys, &group));
+    TRY(diff_name_input(diff, input, repeat_keys, &repeat));
     TRY(vector_extend_to(&diff->groups, (size_t)group + 1));
-    uint32_t run = diff->groups.items[group].inputs[diff->side]++;
+    uint32_t *number = map_insert(&diff->runs, map_pair_key(diff->side, repeat));
+    TRY_ALLOC(number);
+    if (!*number || !is_numbered)
+        *number = ++diff->groups.items[group].repeats[diff->side];
+    *run = *number - 1;
+    return NULL;
+}
+
+static struct error *diff_place_input(struct diff *diff, uint32_t input)
+{
+    const char *phase = model_property(diff->model, input, PROPERTY_PHASE);
+    uint32_t run = RUN_LEFT_OUT;
+    if (!diff->phase || !phase || !strcmp(phase, diff->phase))
+        TRY(diff_find_run(diff, input, &run));
     return vector_push(&diff->inputs, (struct diff_input){diff->side, run});
 }
 
@@ -34,6 +57,8 @@ static struct error *diff_consume(struct sink *sink, const struct event *events,
     struct diff *diff = CONTAINER_OF(sink, struct diff, sink);
     TRY(diff_place_inputs(diff));
     struct diff_input input = diff->inputs.items[events->input];
+    if (input.run == RUN_LEFT_OUT)
+        return NULL;
     TRY(measures_consume(&diff->measures, input.side, input.run, events, count));
     return sink_consume(&diff->profile.sink, events, count);
 }
@@ -57,7 +82,8 @@ void diff_init(struct diff *diff, struct model *model, const double work[SIDES])
 void diff_deinit(struct diff *diff)
 {
     vector_deinit(&diff->inputs);
-    interner_deinit(&diff->group_names);
+    interner_deinit(&diff->names);
+    map_deinit(&diff->runs);
     vector_deinit(&diff->groups);
     profile_deinit(&diff->profile);
     measures_deinit(&diff->measures);
@@ -75,9 +101,9 @@ static struct error *diff_count_runs(struct diff *diff, enum side side, uint32_t
 {
     uint32_t fewest = UINT32_MAX, most = 0;
     VECTOR_EACH(group, &diff->groups) {
-        if (group->inputs[side])
-            fewest = MIN(fewest, group->inputs[side]);
-        most = MAX(most, group->inputs[side]);
+        if (group->repeats[side])
+            fewest = MIN(fewest, group->repeats[side]);
+        most = MAX(most, group->repeats[side]);
     }
     *runs = most ? fewest : 1;
     if (most <= *runs)
@@ -172,7 +198,8 @@ struct error *diff_compare(struct diff *diff, bool lines, struct comparison *com
     comparison->per_work = diff->work[BEFORE] != 1 || diff->work[AFTER] != 1;
     for (enum side side = 0; side < SIDES; side++)
         TRY(diff_count_runs(diff, side, &comparison->runs[side]));
-    TRY(diff_note_lone_phases(diff));
+    if (!diff->phase)
+        TRY(diff_note_lone_phases(diff));
     TRY(diff_choose_events(diff, events));
     TRY(measures_compare(&diff->measures, diff->work, comparison));
     bool has_measures = comparison->calls.count || comparison->counters.count;

@@ -2,11 +2,17 @@
  * same for AFTER, finish the sink, and call diff_compare().
  *
  * Inputs of one phase and host are repeats of each other: the first of each belongs to a
- * side's first run, the second to its second, and so on. */
+ * side's first run, the second to its second, and so on. Those of `bench` say which repeat they
+ * are, so the hosts of one repeat add up, and another repeat may be of another host. */
 #pragma once
 
 #include "analyze/diff_measures.h"
 #include "analyze/profile.h"
+
+#define PROPERTY_RUN "run"       /* the timestamp of a run of `bench` */
+#define PROPERTY_REPEAT "repeat" /* within that, from 1 */
+
+enum { RUN_LEFT_OUT = INT32_MAX };
 
 struct diff_input {
     enum side side;
@@ -14,7 +20,7 @@ struct diff_input {
 };
 
 struct diff_group {
-    uint32_t inputs[SIDES];
+    uint32_t repeats[SIDES];
 };
 
 struct diff {
@@ -22,10 +28,12 @@ struct diff {
     struct model *model;
     double work[SIDES]; /* what each run's weights are divided by */
     bool may_be_empty;  /* a filter may well leave a side without samples */
+    const char *phase;  /* the only one that the filter passes, or NULL */
     enum side side;     /* the one being read */
     VECTOR(struct diff_input) inputs;
-    struct interner group_names;
+    struct interner names;            /* of groups and of repeats */
     VECTOR(struct diff_group) groups; /* by the id of the name */
+    MAP(uint32_t) runs;               /* by side and the name of a repeat: its run, plus 1 */
     struct profile profile;
     struct measures measures;
 };

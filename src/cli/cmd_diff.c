@@ -104,6 +104,7 @@ static struct error *compare_sides(const struct diff_settings *settings, const c
     SCOPED(diff_deinit) struct diff diff;
     diff_init(&diff, &inputs->model, work);
     diff.may_be_empty = settings->filter.focus;
+    diff.phase = settings->filter.phase;
     OWNED(filter_destroy) struct filter *filter = NULL;
     TRY(filter_create(&settings->filter, &inputs->model, &diff.sink, &filter));
     for (enum side side = 0; side < SIDES; side++) {

@@ -4,9 +4,7 @@
 #include "run/fleet.h"
 #include "run/plan/plan.h"
 
-#define PROPERTY_REPEAT "repeat" /* from 1 */
 #define PROPERTY_COMMIT "commit"
-#define PROPERTY_RUN "run"               /* the run's timestamp */
 #define PROPERTY_COMMAND_NS "command_ns" /* how long the phase's command took */
 
 /* Zeroed is none. */
