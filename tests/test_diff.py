@@ -1,5 +1,6 @@
 """`perfglass diff`: what it blames, what it calls noise, and its gate."""
 
+import os
 import random
 import tempfile
 import xml.etree.ElementTree as ElementTree
@@ -8,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from bench.servers import redis_server
-from capture_maker import PROFILE, PROPERTY, RUNNING, SAMPLE, Capture
+from capture_maker import CALL, PROFILE, PROPERTY, RUNNING, SAMPLE, Capture
 from profiles import HOSTILE_NAMES, MS, calls, sample, write
-from support import needs_root, perfglass, perfglass_json, run, tool, workload
+from support import PERFGLASS, needs_root, perfglass, perfglass_json, run, tool, workload
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -167,6 +168,28 @@ def test_a_chosen_phase_keeps_all_its_repeats():
 def test_gate(after, status):
     result = diff({"a;f": 50000, "a;g": 50000}, after, "--fail-over=10", status=status)
     assert result["gate_tripped"] == (status == 3)
+
+
+def test_gate_trips_although_nobody_reads_the_output(spawn):
+    reading, writing = os.pipe()
+    os.close(reading)
+    sides = write("before", {"a;f": 5000}), write("after", {"a;f": 9000})
+    process = spawn(PERFGLASS, "diff", *sides, "--fail-over=10", stdout=writing)
+    os.close(writing)
+    assert process.wait() == 3
+
+
+def test_gate_refuses_a_side_that_has_calls_but_no_samples():
+    for name in ("before", "after"):
+        capture = Capture()
+        capture.event(CALL, 5000, "read", 0, "", 0, 2000, 0)
+        if name == "before":
+            profile = capture.define(PROFILE, "cpu-clock", "samples")
+            capture.event(SAMPLE, 6000, profile, 9, 9, RUNNING, stack=capture.stack("f"))
+        Path(name).write_bytes(capture.file())
+    assert perfglass_json("diff", "before", "after")["calls"]
+    refusal = perfglass("diff", "before", "after", "--fail-over=10", status=1)
+    assert "AFTER has no samples" in refusal.stderr
 
 
 def test_gate_catches_growth_that_is_spread_thin():

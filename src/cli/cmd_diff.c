@@ -6,6 +6,7 @@
 #include "cli/filter_options.h"
 #include "render/comparison.h"
 
+#include <errno.h>
 #include <glob.h>
 #include <math.h>
 #include <sys/stat.h>
@@ -115,6 +116,18 @@ static struct error *compare_sides(const struct diff_settings *settings, const c
     return diff_compare(&diff, settings->lines, comparison);
 }
 
+static struct error *check_gate_applies(const struct diff_settings *settings,
+                                        const struct comparison *comparison)
+{
+    if (comparison->tree.nodes.count <= 1)
+        return error_new("--fail-over judges the weight of stacks, and these inputs have none");
+    const struct node_change *all = comparison->nodes.items;
+    if (settings->filter.focus || (all->before > 0 && all->after > 0))
+        return NULL;
+    return error_new("--fail-over judges the weight of stacks, and %s has no samples",
+                     all->before > 0 ? "AFTER" : "BEFORE");
+}
+
 static struct error *apply_gate(const struct comparison_report *report, int *exit_status)
 {
     const struct change *failure = comparison_report_failure(report);
@@ -146,11 +159,14 @@ static struct error *diff_run(void *any_settings, struct invocation *invocation)
     SCOPED(output_deinit) struct output output = {0};
     TRY(output_open(&output, settings->output));
     TRY(compare_sides(settings, paths, &inputs, &comparison));
-    if (settings->fail_over && comparison.tree.nodes.count <= 1)
-        return error_new("--fail-over judges the weight of stacks, and these inputs have none");
+    if (settings->fail_over)
+        TRY(check_gate_applies(settings, &comparison));
     int format = output_format(settings->format, settings->output, DIFF_FORMATS, "htm=html");
-    TRY(renderers[format](&output.writer, &report));
-    TRY(output_commit(&output));
+    struct error *error = renderers[format](&output.writer, &report) ?: output_commit(&output);
+    /* A reader that has seen enough, such as head, must not open the gate. */
+    if (error && (error->errnum != EPIPE || !settings->fail_over))
+        return error;
+    error_free(error);
     TRY(inputs_conclude(&inputs));
     return apply_gate(&report, &invocation->exit_status);
 }
