@@ -133,3 +133,19 @@ def test_a_bad_formula_names_its_file_and_place(line, message):
 )
 def test_any_model_can_be_tried_on_any_machine(model):
     assert metrics(stat("--model", model, "--", "true"))["cpus_utilized"] > 0
+
+
+def test_a_metric_never_sets_some_inputs_against_all():
+    Path("first").write_text(as_csv(BASE))
+    Path("second").write_text(as_csv({"cpu-clock": 10**9, "cycles": 3000}))
+    result = stat("first", "second")
+    assert "cpi" in result["withheld"] and metrics(result)["cycles_per_second"] == 2000
+    assert "only some of the inputs count instructions" in result["quality"]["notes"][0]
+
+
+def test_rates_need_the_length_of_every_input():
+    Path("timed").write_text(as_csv(BASE))
+    Path("untimed").write_text(as_csv(BASE).split("\n", 1)[1])
+    result = stat("timed", "untimed")
+    assert result["elapsed_ns"] is None and "cycles_per_second" in result["withheld"]
+    assert metrics(result)["cpi"] == 0.5

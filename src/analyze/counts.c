@@ -13,6 +13,7 @@ enum { COUNTER_LIMIT = 8192, PLACE_LIMIT = 65536, TALLY_LIMIT = 1 << 22 };
 struct counter {
     const char *event, *unit, *label;
     bool is_shared;
+    uint32_t input_count, last_input; /* of the inputs that have it, numbered from 1 */
 };
 
 struct tally {
@@ -48,6 +49,8 @@ struct counts {
     struct event round; /* the latest event */
     bool is_in_round, round_has_places, is_in_interval;
     int64_t elapsed_ns[SPAN_END];
+    uint32_t input_count, timed_input_count;
+    bool input_is_timed;
 
     struct count_sheet sheet;
     VECTOR(struct count_value) values; /* by counter number */
@@ -79,6 +82,19 @@ static struct count_value tally_value(const struct counter *counter, const struc
     return value;
 }
 
+/* A sum over some of the inputs cannot be set against one over all. */
+static struct error *withhold_if_partial(struct counts *counts, size_t number)
+{
+    const struct counter *counter = &counts->counters.items[number];
+    struct count_value *value = &counts->values.items[number];
+    if (counter->input_count == counts->input_count || value->status != COUNTER_COUNTED)
+        return NULL;
+    *value = tally_value(counter, &(struct tally){0});
+    return quality_note(&counts->model->quality,
+                        "only some of the inputs count %s, so its metrics are withheld",
+                        counter->event);
+}
+
 static struct error *sheet_add_place(struct counts *counts, size_t index, enum span span)
 {
     const struct place *place = &counts->places.items[index];
@@ -93,8 +109,10 @@ static struct error *sheet_add_place(struct counts *counts, size_t index, enum s
         counts->values.items[number] = tally_value(&counts->counters.items[number], &tally);
         if (tally.is_present)
             TRY(vector_push(&shown->counters, counts->values.items[number]));
+        if (span == SPAN_TOTAL)
+            TRY(withhold_if_partial(counts, number));
     }
-    return metric_binding_evaluate(counts->binding, counts->values.items, counts->elapsed_ns[span],
+    return metric_binding_evaluate(counts->binding, counts->values.items, counts->sheet.elapsed_ns,
                                    shown);
 }
 
@@ -102,7 +120,8 @@ static struct error *sheet_fill(struct counts *counts, enum span span)
 {
     sheet_clear(&counts->sheet);
     counts->sheet.time_ns = counts->elapsed_ns[SPAN_TOTAL];
-    counts->sheet.elapsed_ns = counts->elapsed_ns[span];
+    bool is_timed = span != SPAN_TOTAL || counts->timed_input_count == counts->input_count;
+    counts->sheet.elapsed_ns = is_timed ? counts->elapsed_ns[span] : 0;
     TRY(vector_extend_to(&counts->values, counts->counters.count));
     for (size_t index = 0; index < counts->places.count; index++)
         TRY(sheet_add_place(counts, index, span));
@@ -138,6 +157,8 @@ static struct error *end_round(struct counts *counts)
                          input_name_of(counts, counts->round.input));
     counts->is_in_round = counts->round_has_places = false;
     int64_t length_ns = MAX(counts->round.counter.interval_ns, 0);
+    counts->timed_input_count += length_ns && !counts->input_is_timed;
+    counts->input_is_timed |= length_ns > 0;
     for (enum span span = 0; span < SPAN_END; span++)
         counts->elapsed_ns[span] += MIN(length_ns, INT64_MAX / 2 - counts->elapsed_ns[span]);
     counts->is_in_interval |= counts->round.counter.flags & COUNTER_PERIODIC;
@@ -238,7 +259,9 @@ static struct error *find_counter(struct counts *counts, const struct counter_ev
         *known = counts->counters.count;
     }
     *number = *known - 1;
-    const struct counter *counter = &counts->counters.items[*number];
+    struct counter *counter = &counts->counters.items[*number];
+    counter->input_count += counter->last_input != counts->input_count;
+    counter->last_input = counts->input_count;
     const char *unit = model_string(counts->model, event->unit).data;
     if (event->status == COUNTER_COUNTED && strcmp(unit, counter->unit) != 0)
         return error_new("the counts of %s do not add up: some are in '%s' and some in '%s'",
@@ -317,6 +340,10 @@ static struct error *add_event(struct counts *counts, const struct event *event)
                          input_name_of(counts, event->input));
     if (event->time_ns != counts->round.time_ns || event->input != counts->round.input)
         TRY(end_round(counts));
+    if (!counts->input_count || event->input != counts->round.input) {
+        counts->input_count++;
+        counts->input_is_timed = false;
+    }
     counts->round = *event;
     counts->is_in_round = true;
     size_t number = 0;
