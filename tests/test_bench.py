@@ -177,6 +177,16 @@ def test_a_failed_phase_keeps_earlier_results_and_stops_everything(bad, words):
     assert_all_stopped()
 
 
+def test_a_child_that_the_shell_handed_on_is_not_ended(spawn):
+    plan = write_plan(phases=[phase("only", "setsid sleep 600 & echo $! >daemon")])
+    script = f"sleep 600 & echo $! >earlier; exec {PERFGLASS} bench {plan}"
+    assert spawn("sh", "-c", script).wait() == 0
+    earlier = int(Path("earlier").read_text())
+    assert is_running(earlier)
+    os.kill(earlier, signal.SIGKILL)
+    assert not is_running(int(Path("daemon").read_text()))
+
+
 def test_ctrl_c_keeps_earlier_results_and_stops_everything(spawn):
     target = busy_server() | {"stop": "touch stopped; kill $(sed -n 2p pids)"}
     phases = [phase("a"), phase("b", "sleep 600 & echo $! >>pids; touch began; wait")]

@@ -5,6 +5,7 @@
 #include "cli/interrupt.h"
 #include "formats/capture.h"
 #include "render/table.h"
+#include "run/plan/orphans.h"
 #include "run/plan/run.h"
 
 #include <inttypes.h>
@@ -45,7 +46,8 @@ static int poll_signals(struct watch *watch)
 static struct error *serve_server(const struct plan *plan, struct agent *agent, struct watch *watch)
 {
     struct server server = {0};
-    orphans_adopt();
+    SCOPED(vector_deinit) int_list spared = {0};
+    TRY(orphans_adopt(&spared));
     struct error *error = server_start(&server, plan, 0, watch);
     if (!error)
         error = agent_report_start(agent, server.launch.pid);
@@ -54,7 +56,7 @@ static struct error *serve_server(const struct plan *plan, struct agent *agent, 
         error = server_check(&server);
     }
     server_stop(&server);
-    orphans_end();
+    orphans_end(&spared);
     return error;
 }
 

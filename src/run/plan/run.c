@@ -2,6 +2,7 @@
 
 #include "collect/bpf_unit.h"
 #include "run/capture_file.h"
+#include "run/plan/orphans.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -231,12 +232,14 @@ struct error *plan_run(const struct plan_run *run)
     struct runner runner = {run, run->results->plan, .server_log_fd = -1};
     /* With hosts, the orphans here would be ssh's shared connections, which are the user's. */
     bool is_here = !run->remote->hosts.count;
-    if (is_here)
-        orphans_adopt();
-    struct error *error = run_with_server(&runner);
-    stop_servers(&runner);
-    if (is_here)
-        orphans_end();
+    SCOPED(vector_deinit) int_list spared = {0};
+    struct error *error = is_here ? orphans_adopt(&spared) : NULL;
+    if (!error) {
+        error = run_with_server(&runner);
+        stop_servers(&runner);
+        if (is_here)
+            orphans_end(&spared);
+    }
     const char *status = !error                         ? "passed"
                          : run->watch->poll(run->watch) ? "interrupted"
                                                         : "failed";

@@ -8,12 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdio.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-
-#define ORPHAN_GRACE_NS (10 * NS_PER_SECOND)
 
 enum { POLL_MS = 50 };
 
@@ -188,39 +183,4 @@ struct error *phase_observe(const struct phase_step *step, struct model *model, 
     if (command_ns)
         error = error_first(error, model_set_number(model, 0, PROPERTY_COMMAND_NS, command_ns));
     return error_first(error, sink_finish(sink));
-}
-
-void orphans_adopt(void)
-{
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-}
-
-/* A child keeps its pid until we reap it, so no other process can be hit. */
-static void signal_children(int signal_number, int_list *signalled)
-{
-    SCOPED(vector_deinit) int_list pids = {0};
-    struct process_status status;
-    error_free(process_list_numbers("/proc", &pids));
-    VECTOR_EACH(pid, &pids) {
-        if (!process_read_status(*pid, &status) || status.parent_pid != getpid() ||
-            (signal_number != SIGKILL && int_list_has(signalled, *pid)))
-            continue;
-        kill(*pid, signal_number);
-        error_free(vector_push(signalled, *pid));
-    }
-}
-
-void orphans_end(void)
-{
-    SCOPED(vector_deinit) int_list signalled = {0};
-    int64_t start_ns = clock_now_ns();
-    for (int reaped; (reaped = waitpid(-1, NULL, WNOHANG)) >= 0;) {
-        int64_t waited_ns = clock_now_ns() - start_ns;
-        if (waited_ns > 2 * ORPHAN_GRACE_NS) /* another user's, or stuck in the kernel */
-            return;
-        if (reaped)
-            continue;
-        signal_children(waited_ns < ORPHAN_GRACE_NS ? SIGTERM : SIGKILL, &signalled);
-        poll(NULL, 0, POLL_MS);
-    }
 }

@@ -40,8 +40,3 @@ MUST_CHECK struct error *phase_observe(const struct phase_step *step, struct mod
                                        struct sink *sink);
 /* Only the command. */
 MUST_CHECK struct error *phase_run_command(const struct phase_step *step, int64_t *command_ns);
-
-/* From now on, daemons that our commands leave behind become our children... */
-void orphans_adopt(void);
-/* ...and this ends every child. */
-void orphans_end(void);
