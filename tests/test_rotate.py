@@ -116,3 +116,8 @@ def test_the_exit_status_is_passed_on():
 def test_a_refusal_leaves_nothing(options, status, words):
     assert words in perfglass("record", *options, "--", "touch", "ran", status=status).stderr
     assert not files("*")
+
+
+def test_a_missing_command_leaves_nothing():
+    assert "cannot run" in perfglass("record", "--rotate=1s", "--", "./absent", status=1).stderr
+    assert not files("*")

@@ -368,7 +368,12 @@ struct error *rotation_start(const struct rotation_options *options, struct sess
     TRY_ALLOC(made->target_name = strdup(writer_contents(&name).data));
     TRY(series_open(options->series));
     TRY(shift_create(made, first, &made->current));
-    TRY(session_start(first, target, &made->current->model, &made->current->sink));
+    struct error *error = session_start(first, target, &made->current->model, &made->current->sink);
+    if (error) {
+        shift_destroy(TAKE(made->current));
+        series_discard(options->series);
+        return error;
+    }
     *rotation = TAKE(made);
     return NULL;
 }

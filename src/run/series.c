@@ -82,3 +82,10 @@ void series_deinit(struct series *series)
     writer_deinit(&series->file);
     series->is_open = false;
 }
+
+void series_discard(struct series *series)
+{
+    if (series->is_open && !series->deliver)
+        unlink(series->path);
+    series_deinit(series);
+}

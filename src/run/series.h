@@ -29,3 +29,5 @@ MUST_CHECK struct error *series_append(struct series *series, struct slice bytes
 MUST_CHECK struct error *series_close(struct series *series);
 /* An unfinished file stays as NAME.part, unless it is empty. */
 void series_deinit(struct series *series);
+/* The same, but it never stays. */
+void series_discard(struct series *series);
