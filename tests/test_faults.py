@@ -153,6 +153,13 @@ def test_a_closed_pipe_ends_the_program_quietly():
     assert "pipe" not in result.stderr.lower()
 
 
+def test_a_commands_output_stays_out_of_a_capture_on_standard_output():
+    result = perfglass("record", "-o", "-", "--", "echo", "spoken", text=False)
+    assert b"spoken\n" in result.stderr
+    Path(CAPTURE).write_bytes(result.stdout)
+    assert perfglass_json("report", CAPTURE)["quality"]["complete"]
+
+
 NOT_REQUESTS = {"SIGKILL", "SIGILL", "SIGTRAP", "SIGABRT", "SIGBUS", "SIGFPE", "SIGSEGV", "SIGSYS"}
 NOT_ENDINGS = {"SIGCHLD", "SIGCONT", "SIGURG", "SIGWINCH", "SIGPIPE", "SIGXFSZ"}
 PAUSES = {"SIGSTOP", "SIGTSTP", "SIGTTIN", "SIGTTOU"}

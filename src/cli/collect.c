@@ -9,6 +9,7 @@
 #include "run/capture_file.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 
 enum { POLL_MS = 100, INTERRUPTED_COMMAND_MS = 1000 };
@@ -106,6 +107,11 @@ static struct error *collect_here(struct session *session, const struct collect_
     struct tee tee;
     if (options->save && !invocation->agent)
         TRY(capture_file_open(&capture, options->save, model));
+    /* The command's own output would land in the middle of the capture. */
+    bool takes_output = capture.writer && capture.output.writer.fd == STDOUT_FILENO;
+    OWNED(close)
+    int errors_fd = takes_output ? fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1) : -1;
+    session_launch(session)->options.fds[STDOUT_FILENO] = errors_fd;
     sink = tee_init(&tee, capture_file_sink(&capture), sink);
     TRY(session_start(session, &target, model, sink));
 
