@@ -157,7 +157,7 @@ static struct error *diff_run(void *any_settings, struct invocation *invocation)
     if (settings->fail_over)
         TRY(parse_gate(settings->fail_over, &report.fail_over));
     SCOPED(output_deinit) struct output output = {0};
-    TRY(output_open(&output, settings->output));
+    TRY(result_open(&output, settings->output));
     TRY(compare_sides(settings, paths, &inputs, &comparison));
     if (settings->fail_over)
         TRY(check_gate_applies(settings, &comparison));

@@ -23,7 +23,7 @@ static struct error *doctor_run(void *any_settings, struct invocation *invocatio
     if (invocation->files.count)
         return error_usage("doctor takes no argument such as '%s'", invocation->files.items[0]);
     SCOPED(output_deinit) struct output output = {0};
-    TRY(output_open(&output, settings->output));
+    TRY(result_open(&output, settings->output));
     TRY(doctor_write(&output.writer,
                      output_format(settings->format, settings->output, DOCTOR_FORMATS, NULL)));
     return output_commit(&output);

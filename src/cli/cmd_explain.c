@@ -101,7 +101,7 @@ static struct error *explain_run(void *any_settings, struct invocation *invocati
     SCOPED(output_deinit) struct output output = {0};
     OWNED(explain_destroy) struct explain *explain = NULL;
     OWNED(session_destroy) struct session *session = NULL;
-    TRY(output_open(&output, settings->output));
+    TRY(result_open(&output, settings->output));
     TRY(explain_create(&options, &inputs.model, &explain));
     if (is_live) {
         TRY(session_create(&session));

@@ -50,7 +50,7 @@ static struct error *report_run(void *any_settings, struct invocation *invocatio
     SCOPED(inputs_deinit) struct inputs inputs = {0};
     SCOPED(output_deinit) struct output output = {0};
     OWNED(report_destroy) struct report *report = NULL;
-    TRY(output_open(&output, settings->output));
+    TRY(result_open(&output, settings->output));
     TRY(report_create(format, &settings->report, &inputs.model, &output.writer, &report));
     if (report_is_binary(report) && isatty(output.writer.fd))
         return error_usage("%.*s is a binary format: name a file with -o", SLICE_ARGS(format));

@@ -89,7 +89,7 @@ static struct error *sched_run(void *any_settings, struct invocation *invocation
     SCOPED(output_deinit) struct output output = {0};
     OWNED(sched_destroy) struct sched *sched = NULL;
     OWNED(session_destroy) struct session *session = NULL;
-    TRY(output_open(&output, settings->output));
+    TRY(result_open(&output, settings->output));
     TRY(sched_create(&inputs.model, &sched));
     if (is_live) {
         TRY(session_create(&session));

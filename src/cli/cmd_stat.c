@@ -138,7 +138,7 @@ static struct error *stat_run(void *any_settings, struct invocation *invocation)
                                                add_collectors,
                                                &run},
                         invocation);
-    TRY(output_open(&run.output, settings->output));
+    TRY(result_open(&run.output, settings->output));
     TRY(stat_report_create(settings->format, &run.options, &run.inputs.model, &run.output.writer,
                            &run.report));
     TRY(is_live ? count_live(settings, invocation, &run)

@@ -262,7 +262,7 @@ static struct error *trace_run(void *settings_pointer, struct invocation *invoca
     if (settings->format == TRACE_HTML)
         return write_page(settings, invocation);
     SCOPED(trace_deinit) struct trace trace = {settings};
-    TRY(output_open(&trace.output, settings->output));
+    TRY(result_open(&trace.output, settings->output));
     size_t hosts = settings->collect.remote.hosts.count;
     struct sink *sink = trace_start(&trace, invocation->files.count ?: hosts);
     struct error *error =

@@ -1,6 +1,7 @@
 #include "cli/files.h"
 
 #include "cli/console.h"
+#include "cli/interrupt.h"
 
 #include <stdio.h>
 #include <strings.h>
@@ -48,6 +49,14 @@ void inputs_deinit(struct inputs *inputs)
 {
     error_free(TAKE(inputs->cut_off));
     model_deinit(&inputs->model);
+}
+
+struct error *result_open(struct output *output, const char *path)
+{
+    TRY(output_open(output, path));
+    if (output->temporary_path)
+        interrupt_remove_at_end(output->temporary_path);
+    return NULL;
 }
 
 static bool has_extension(const char *path, struct slice extension)

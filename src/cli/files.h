@@ -1,6 +1,7 @@
 /* The files that a command line names: inputs to read, and the format of the output. */
 #pragma once
 
+#include "base/file.h"
 #include "cli/command.h"
 #include "formats/reader.h"
 
@@ -22,6 +23,9 @@ MUST_CHECK struct error *inputs_feed(struct inputs *inputs, const text_list *fil
 /* After the result is written: prints the quality line, and fails if an input was cut off. */
 MUST_CHECK struct error *inputs_conclude(struct inputs *inputs);
 void inputs_deinit(struct inputs *inputs);
+
+/* As output_open(), and no signal leaves the half-made file behind. */
+MUST_CHECK struct error *result_open(struct output *output, const char *path);
 
 enum { FORMAT_UNSET = -1 };
 

@@ -11,7 +11,7 @@ struct error *page_run(const struct page_request *request, struct invocation *in
     SCOPED(output_deinit) struct output output = {0};
     OWNED(report_destroy) struct report *report = NULL;
     OWNED(session_destroy) struct session *session = NULL;
-    TRY(output_open(&output, request->output));
+    TRY(result_open(&output, request->output));
     TRY(report_create(SLICE("html"), &(struct report_options){.page = request->page}, &inputs.model,
                       &output.writer, &report));
     if (is_live) {
