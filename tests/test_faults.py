@@ -169,6 +169,21 @@ def test_a_signal_while_reading_leaves_no_half_made_file(spawn, command):
     assert reader.wait() == -signal.SIGTERM and not os.listdir()
 
 
+@pytest.mark.parametrize(
+    "arguments, words",
+    [
+        (["report", CAPTURE, "-o", CAPTURE], "makes no capture"),
+        (["stat", "-o", CAPTURE, "--", "true"], "kept with --save"),
+        (["stat", "--save=both", "-o", "both", "--", "true"], "both go to both"),
+        (["stat", "--save=-", "--", "true"], "both go to standard output"),
+    ],
+)
+def test_a_report_never_replaces_a_capture_by_mistake(arguments, words):
+    Path(CAPTURE).write_text("app;f 1\n")
+    assert words in perfglass(*arguments, status=2).stderr
+    assert os.listdir() == [CAPTURE] and Path(CAPTURE).read_text() == "app;f 1\n"
+
+
 NOT_REQUESTS = {"SIGKILL", "SIGILL", "SIGTRAP", "SIGABRT", "SIGBUS", "SIGFPE", "SIGSEGV", "SIGSYS"}
 NOT_ENDINGS = {"SIGCHLD", "SIGCONT", "SIGURG", "SIGWINCH", "SIGPIPE", "SIGXFSZ"}
 PAUSES = {"SIGSTOP", "SIGTSTP", "SIGTTIN", "SIGTTOU"}

@@ -18,23 +18,16 @@ struct channels {
 
 void agent_adjust_settings(const struct command *command, void *settings)
 {
-    const char **output = NULL, *formats = NULL;
-    int *format = NULL;
-    COMMAND_EACH_OPTION(group, option, command) {
-        void *field = (char *)settings + group->offset + option->offset;
-        if (!strcmp(option->name, "host")) {
-            ((text_list *)field)->count = 0;
-        } else if (!strcmp(option->name, "output")) {
-            output = field;
-        } else if (!strcmp(option->name, "format")) {
-            format = field;
-            formats = option->argument;
-        }
-    }
+    text_list *hosts = command_field(command, settings, "host");
+    const char **output = command_field(command, settings, "output");
+    int *format = command_field(command, settings, "format");
+    if (hosts)
+        hosts->count = 0;
     if (!output || !format)
         return;
     /* The format may decide what to collect. */
-    *format = output_format(*format, *output, formats, NULL) ?: *format;
+    *format = output_format(*format, *output, command_option(command, "format")->argument, NULL)
+                  ?: *format;
     *output = NULL;
 }
 

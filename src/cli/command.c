@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/writer.h"
 #include "cli/agent.h"
+#include "cli/files.h"
 #include "cli/help.h"
 
 #include <getopt.h>
@@ -202,6 +203,22 @@ const struct command *command_find(const char *name)
     return *command;
 }
 
+const struct option_spec *command_option(const struct command *command, const char *name)
+{
+    COMMAND_EACH_OPTION(group, option, command)
+        if (!strcmp(option->name, name))
+            return option;
+    return NULL;
+}
+
+void *command_field(const struct command *command, void *settings, const char *name)
+{
+    COMMAND_EACH_OPTION(group, option, command)
+        if (!strcmp(option->name, name))
+            return (char *)settings + group->offset + option->offset;
+    return NULL;
+}
+
 struct error *command_run(const struct command *command, char **argv, int *exit_status)
 {
     return command_run_for(command, argv, NULL, exit_status);
@@ -215,6 +232,8 @@ struct error *command_run_for(const struct command *command, char **argv, struct
     struct error *error = parser_init(&parser, command);
     if (!error)
         error = parser_parse(&parser, command, &invocation);
+    if (!error && !agent)
+        error = outputs_check(command, parser.settings);
     if (!error && agent)
         agent_adjust_settings(command, parser.settings);
     if (!error)

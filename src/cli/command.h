@@ -73,6 +73,10 @@ MUST_CHECK struct error *command_run_for(const struct command *command, char **a
 /* NULL if there is none. */
 const struct command *command_find(const char *name);
 
+/* NULL if the command has no option of that name. */
+const struct option_spec *command_option(const struct command *command, const char *name);
+/* The field of `settings` that the option sets; NULL likewise. */
+void *command_field(const struct command *command, void *settings, const char *name);
 /* The index of `word` in "one|two|three", or -1. */
 int choice_index(const char *choices, const char *word);
 

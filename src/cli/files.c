@@ -86,3 +86,20 @@ int output_format(int chosen, const char *path, const char *choices, const char 
             return index;
     return 0;
 }
+
+struct error *outputs_check(const struct command *command, void *settings)
+{
+    const char **output = command_field(command, settings, "output");
+    const char **save = command_field(command, settings, "save");
+    const int *format = command_field(command, settings, "format");
+    if (!output || !format)
+        return NULL;
+    if (save && *save && !strcmp(*save, *output ?: "-"))
+        return error_usage(
+            "the capture and the result would both go to %s; give the result another place with -o",
+            strcmp(*save, "-") ? *save : "standard output");
+    if (*format != FORMAT_UNSET || !*output || !has_extension(*output, SLICE("glass")))
+        return NULL;
+    return error_usage("-o would write text to %s: %s", *output,
+                       save ? "a capture is kept with --save" : "this command makes no capture");
+}

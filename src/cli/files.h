@@ -32,3 +32,6 @@ enum { FORMAT_UNSET = -1 };
 /* The index in `choices` of the format to write: `chosen` if the user gave --format, else the one
  * named by the extension of `path`, else 0. `extensions` adds others, as in "pb.gz=pprof". */
 int output_format(int chosen, const char *path, const char *choices, const char *extensions);
+
+/* Refuses an -o that would put a report where a capture belongs. */
+MUST_CHECK struct error *outputs_check(const struct command *command, void *settings);
