@@ -37,12 +37,6 @@ void console_init(void)
     console.next_progress_ns = clock_now_ns() + PROGRESS_DELAY_NS;
 }
 
-bool console_has_colour(int fd)
-{
-    const char *no_colour = getenv("NO_COLOR");
-    return isatty(fd) && !(no_colour && *no_colour);
-}
-
 static void console_write(const char *before, struct slice text, const char *after,
                           bool is_progress)
 {

@@ -20,6 +20,3 @@ struct progress *console_read_progress(void);
 void console_quality(const struct quality *quality);
 /* The same, but the line always appears, begins with `lead` and has the counts set in `always`. */
 void console_summary(const struct quality *quality, const char *lead, unsigned always);
-
-/* Whether `fd` is a terminal, and NO_COLOR is not set. */
-bool console_has_colour(int fd);

@@ -44,21 +44,13 @@ perfglass_error *perfglass_get_counter(perfglass_recording *recording, const cha
     return PUBLIC_CALL(get_counter(recording, phase, name, value));
 }
 
-static struct cell cell_by_key(const struct table *table, size_t row, const char *key)
-{
-    for (size_t column = 0; column < table->column_count; column++)
-        if (table->columns[column].key && !strcmp(table->columns[column].key, key))
-            return table_row(table, row)[column];
-    return cell_null();
-}
-
 static void add_delays(const struct table *tasks, size_t row, struct perfglass_delays *delays)
 {
     delays->threads++;
-    delays->count += (uint64_t)cell_by_key(tasks, row, "delays").integer;
-    delays->total_ns += cell_by_key(tasks, row, "total_delay_ns").integer;
-    delays->max_ns = MAX(delays->max_ns, cell_by_key(tasks, row, "max_delay_ns").integer);
-    delays->runtime_ns += cell_by_key(tasks, row, "runtime_ns").integer;
+    delays->count += (uint64_t)table_cell(tasks, row, "delays").integer;
+    delays->total_ns += table_cell(tasks, row, "total_delay_ns").integer;
+    delays->max_ns = MAX(delays->max_ns, table_cell(tasks, row, "max_delay_ns").integer);
+    delays->runtime_ns += table_cell(tasks, row, "runtime_ns").integer;
 }
 
 static struct error *get_delays(struct perfglass_recording *recording, const char *phase,
@@ -75,9 +67,9 @@ static struct error *get_delays(struct perfglass_recording *recording, const cha
                     &matching));
     struct perfglass_delays delays = {0};
     for (size_t row = 0; row < table_row_count(&tasks); row++) {
-        bool is_ours = !thread_name && slice_starts_with(cell_by_key(&tasks, row, "comm").text,
+        bool is_ours = !thread_name && slice_starts_with(table_cell(&tasks, row, "comm").text,
                                                          SLICE(THREAD_NAME_PREFIX));
-        if (!is_ours && (!pid || cell_by_key(&tasks, row, "pid").integer == pid))
+        if (!is_ours && (!pid || table_cell(&tasks, row, "pid").integer == pid))
             add_delays(&tasks, row, &delays);
     }
     if (!delays.threads)
