@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from capture_maker import BLOCKED, PHASE, PROFILE, SAMPLE, Capture
 from profiles import HOSTILE_NAMES, MS, sample, two_stages, write
 from support import folded, perfglass, perfglass_json
 
@@ -233,3 +234,15 @@ def test_svg_keeps_hostile_names_as_text(page):
     assert set(HOSTILE_NAMES) <= {title.split("\n")[0] for title in page.texts("#frames title")}
     page("fill", "#search", "operator()<")
     assert page.texts("#matched") == ["Matched 1 sample, 20.00%"]
+
+
+def test_a_wait_counts_in_every_run_of_a_phase():
+    capture = Capture()
+    for time_ns, name in ((100, "a"), (300, "b"), (600, "a"), (650, "b"), (700, "a")):
+        capture.event(PHASE, time_ns, name)
+    profile = capture.define(PROFILE, "wall", "nanoseconds")
+    capture.event(SAMPLE, 1000, profile, 800, 1, BLOCKED, stack=capture.stack("sleep"))
+    Path("in").write_bytes(capture.file())
+    for phase, weight in (("a", 100 + 50 + 300), ("b", 300 + 50)):
+        (shown,) = perfglass_json("report", "in", "--phase", phase)["profiles"]
+        assert (shown["weight"], shown["samples"]) == (weight, 1)

@@ -16,6 +16,7 @@ struct input_state {
     int64_t origin_ns;
     struct interval range; /* of --from and --to */
     struct interval phase; /* the latest run of the chosen phase */
+    VECTOR(struct interval) earlier_runs;
 };
 
 struct stack_state {
@@ -37,6 +38,7 @@ struct filter {
     VECTOR(profile_id) profiles;       /* by id: what it becomes, or DROPPED; 0 until seen */
     VECTOR(stack_id) path;
     struct interner events_seen, phases_seen;
+    size_t held;
     struct event batch[BATCH_EVENTS];
 };
 
@@ -69,6 +71,8 @@ static struct error *filter_enter_phase(struct filter *filter, struct input_stat
     bool is_open = input->phase.end_ns == INT64_MAX;
     if (slice_equal(name, slice_of(filter->options.phase))) {
         filter->found_phase = true;
+        if (!is_open && input->phase.start_ns < input->phase.end_ns)
+            TRY(vector_push(&input->earlier_runs, input->phase));
         if (!is_open)
             input->phase = (struct interval){time_ns, INT64_MAX};
     } else if (is_open) {
@@ -103,7 +107,9 @@ static bool event_clip(struct event *event, struct interval interval)
     return start_ns < event->time_ns;
 }
 
-static struct error *filter_by_time(struct filter *filter, struct event *event, bool *passes)
+/* `run` is one of the chosen phase, or NULL for the latest. */
+static struct error *filter_by_time(struct filter *filter, struct event *event,
+                                    const struct interval *run, bool *passes)
 {
     TRY(vector_extend_to(&filter->inputs, (size_t)event->input + 1));
     struct input_state *input = &filter->inputs.items[event->input];
@@ -118,7 +124,7 @@ static struct error *filter_by_time(struct filter *filter, struct event *event, 
         return error_new(
             "%s has samples without times, so --from and --to cannot apply",
             model_string(filter->model, filter->model->inputs.items[event->input].name).data);
-    *passes = event_clip(event, input->range) && event_clip(event, input->phase);
+    *passes = event_clip(event, input->range) && event_clip(event, run ? *run : input->phase);
     return NULL;
 }
 
@@ -208,12 +214,13 @@ static struct error *filter_sample(struct filter *filter, struct event *event, b
     return NULL;
 }
 
-static struct error *filter_event(struct filter *filter, struct event *event, bool *passes)
+static inline struct error *filter_event(struct filter *filter, struct event *event,
+                                         const struct interval *run, bool *passes)
 {
     const struct filter_options *options = &filter->options;
     *passes = true;
     if (options->from_ns || options->to_ns || options->phase)
-        TRY(filter_by_time(filter, event, passes));
+        TRY(filter_by_time(filter, event, run, passes));
     if (options->thread)
         *passes &= filter_wants_thread(filter, event);
     TRY(filter_meet_stack(filter, event->stack));
@@ -224,21 +231,46 @@ static struct error *filter_event(struct filter *filter, struct event *event, bo
     return NULL;
 }
 
+static struct error *filter_pass_held(struct filter *filter)
+{
+    size_t held = filter->held;
+    filter->held = 0;
+    return sink_consume(filter->next, filter->batch, held);
+}
+
+static inline struct error *filter_take(struct filter *filter, const struct event *event,
+                                        const struct interval *run, bool *passes)
+{
+    filter->batch[filter->held] = *event;
+    TRY(filter_event(filter, &filter->batch[filter->held], run, passes));
+    filter->held += *passes;
+    return filter->held == BATCH_EVENTS ? filter_pass_held(filter) : NULL;
+}
+
+/* A phase may come again while a wait lasts. Its pieces together count as one sample. */
+static struct error *filter_take_earlier_pieces(struct filter *filter, struct event sample,
+                                                bool has_passed)
+{
+    const struct input_state *input = vector_at(&filter->inputs, sample.input);
+    int64_t start_ns = is_wait(&sample) ? wait_start_ns(&sample) : sample.time_ns;
+    for (size_t i = input->earlier_runs.count;
+         i-- && input->earlier_runs.items[i].end_ns > start_ns;) {
+        sample.sample.count = has_passed ? 0 : sample.sample.count;
+        TRY(filter_take(filter, &sample, &input->earlier_runs.items[i], &has_passed));
+    }
+    return NULL;
+}
+
 static struct error *filter_consume(struct sink *sink, const struct event *events, size_t count)
 {
     struct filter *filter = CONTAINER_OF(sink, struct filter, sink);
-    size_t held = 0;
     for (size_t i = 0; i < count; i++) {
         bool passes = false;
-        filter->batch[held] = events[i];
-        TRY(filter_event(filter, &filter->batch[held], &passes));
-        held += passes;
-        if (held == BATCH_EVENTS) {
-            TRY(sink_consume(filter->next, filter->batch, held));
-            held = 0;
-        }
+        TRY(filter_take(filter, &events[i], NULL, &passes));
+        if (filter->options.phase && events[i].type == EVENT_SAMPLE)
+            TRY(filter_take_earlier_pieces(filter, events[i], passes));
     }
-    return sink_consume(filter->next, filter->batch, held);
+    return filter_pass_held(filter);
 }
 
 static struct error *filter_flush(struct sink *sink)
@@ -310,6 +342,8 @@ void filter_destroy(struct filter *filter)
         return;
     if (filter->has_focus)
         regfree(&filter->focus);
+    VECTOR_EACH(input, &filter->inputs)
+        vector_deinit(&input->earlier_runs);
     vector_deinit(&filter->inputs);
     vector_deinit(&filter->stacks);
     vector_deinit(&filter->matching_names);
