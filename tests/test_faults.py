@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from profiles import sample, write
 from recording import CAPTURE, go, quality, record, start_ready, start_recorder
 from support import (
     PERFGLASS,
@@ -51,7 +52,7 @@ def assert_done_or_clear_error(result):
     assert not [name for name in os.listdir() if name.startswith(".perfglass")]
 
 
-def failing_runs(*arguments):
+def failing_runs(*arguments, most=FAILURES_PER_COMMAND):
     """The result of a normal run, then those of runs in which one allocation fails."""
     if SANITIZED:
         pytest.skip("ASan has its own allocator")
@@ -61,7 +62,7 @@ def failing_runs(*arguments):
     yield perfglass(*arguments, env={**preload, "COUNT_ALLOCATIONS": "count"})
     total = int(Path("count").read_text())
     failed = 0
-    for number in random.Random(1).sample(range(1, total + 1), min(total, FAILURES_PER_COMMAND)):
+    for number in random.Random(1).sample(range(1, total + 1), min(total, most)):
         environment = {**preload, "FAIL_ALLOCATION": str(number)}
         result = perfglass(*arguments, env=environment, status=None, timeout=120)
         result.args = [f"FAIL_ALLOCATION={number}", *result.args]
@@ -75,6 +76,13 @@ def failing_runs(*arguments):
 def test_a_failed_allocation_while_collecting(name):
     for result in failing_runs(*live(name), "--", STACKS, "deep", 10, 3):
         assert result.returncode == 0 or "memory" in result.stderr, result.args
+
+
+@pytest.mark.parametrize("command", ["report in --format=folded", "diff in in --format=svg"])
+def test_no_failed_allocation_drops_a_thread_s_name_or_a_title(command):
+    write("in", [sample(0, "main", "work")])
+    normal, *others = failing_runs(*command.split(), most=10**9)
+    assert [r.args for r in others if not r.returncode and r.stdout != normal.stdout] == []
 
 
 @pytest.mark.parametrize("form", ["text", "folded", "svg", "html", "pprof", "perfetto"])

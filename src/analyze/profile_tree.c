@@ -152,6 +152,7 @@ static struct error *builder_make_root(struct tree_builder *builder,
         if (split == SPLIT_TID || !origin->pid)
             writer_format(&builder->text, "/%u", origin->tid);
     }
+    TRY(writer_status(&builder->text));
     if (builder->text.size)
         TRY(builder_descend_made_up(builder, root, LABEL_TASK, ""));
     return origin->truncated

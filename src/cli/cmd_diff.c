@@ -151,6 +151,7 @@ static struct error *diff_run(void *any_settings, struct invocation *invocation)
     SCOPED(comparison_deinit) struct comparison comparison = {0};
     SCOPED(writer_deinit) struct writer title = writer_to_memory();
     writer_format(&title, "%s \u2192 %s", paths[BEFORE], paths[AFTER]);
+    TRY(writer_status(&title));
     struct comparison_report report = {&comparison, &inputs.model,
                                        settings->title ?: writer_contents(&title).data,
                                        settings->top, -1};
