@@ -1,14 +1,17 @@
 """`perfglass diff`: what it blames, what it calls noise, and its gate."""
 
+import os
 import random
 import tempfile
 import xml.etree.ElementTree as ElementTree
+from pathlib import Path
 
 import pytest
 
 from bench.servers import redis_server
+from capture_maker import CALL, PROFILE, PROPERTY, RUNNING, SAMPLE, Capture
 from profiles import HOSTILE_NAMES, MS, calls, sample, write
-from support import needs_root, perfglass, perfglass_json, run, tool, workload
+from support import PERFGLASS, needs_root, perfglass, perfglass_json, run, tool, workload
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -122,6 +125,37 @@ def test_spread_between_repeats(before, after, margin, significant):
     assert (result["runs_before"], result["runs_after"]) == (len(before), len(after))
 
 
+def write_phase(folder, samples, phase="get", run="monday", repeat="1", hostname="one"):
+    """A capture with the properties that `bench` gives."""
+    capture = Capture()
+    for key, value in {"phase": phase, "run": run, "repeat": repeat, "hostname": hostname}.items():
+        capture.add(PROPERTY, key, value)
+    profile = capture.define(PROFILE, "cpu-clock", "samples")
+    capture.event(SAMPLE, 1, profile, samples, samples, RUNNING, stack=capture.stack("f"))
+    Path(folder).mkdir(exist_ok=True)
+    Path(folder, f"{phase}_{run}_r{repeat}.{hostname}.glass").write_bytes(capture.file())
+
+
+def test_runs_on_different_machines_are_repeats_and_the_hosts_of_one_run_add_up():
+    write_phase("a", 9000, run="monday", hostname="runner-1")
+    write_phase("a", 11000, run="tuesday", hostname="runner-2")
+    write_phase("b", 4000, hostname="db1")
+    write_phase("b", 6000, hostname="db2")
+    result = perfglass_json("diff", "a", "b")
+    assert (result["runs_before"], result["runs_after"]) == (2, 1)
+    assert rows(result["changes"]) == [("f", 10000, 10000, False)]
+
+
+def test_a_chosen_phase_keeps_all_its_repeats():
+    for folder in "ab":
+        for repeat in (1, 2, 3):
+            write_phase(folder, 1000 * repeat, repeat=str(repeat))
+    write_phase("a", 500, phase="warm_up")
+    result = perfglass_json("diff", "a", "b", "--phase=get")
+    assert rows(result["changes"]) == [("f", 2000, 2000, False)]
+    assert result["runs_before"] == 3 and result["quality"]["notes"] == []
+
+
 @pytest.mark.parametrize(
     "after, status",
     [
@@ -134,6 +168,28 @@ def test_spread_between_repeats(before, after, margin, significant):
 def test_gate(after, status):
     result = diff({"a;f": 50000, "a;g": 50000}, after, "--fail-over=10", status=status)
     assert result["gate_tripped"] == (status == 3)
+
+
+def test_gate_trips_although_nobody_reads_the_output(spawn):
+    reading, writing = os.pipe()
+    os.close(reading)
+    sides = write("before", {"a;f": 5000}), write("after", {"a;f": 9000})
+    process = spawn(PERFGLASS, "diff", *sides, "--fail-over=10", stdout=writing)
+    os.close(writing)
+    assert process.wait() == 3
+
+
+def test_gate_refuses_a_side_that_has_calls_but_no_samples():
+    for name in ("before", "after"):
+        capture = Capture()
+        capture.event(CALL, 5000, "read", 0, "", 0, 2000, 0)
+        if name == "before":
+            profile = capture.define(PROFILE, "cpu-clock", "samples")
+            capture.event(SAMPLE, 6000, profile, 9, 9, RUNNING, stack=capture.stack("f"))
+        Path(name).write_bytes(capture.file())
+    assert perfglass_json("diff", "before", "after")["calls"]
+    refusal = perfglass("diff", "before", "after", "--fail-over=10", status=1)
+    assert "AFTER has no samples" in refusal.stderr
 
 
 def test_gate_catches_growth_that_is_spread_thin():

@@ -6,6 +6,7 @@
 #include "cli/filter_options.h"
 #include "render/comparison.h"
 
+#include <errno.h>
 #include <glob.h>
 #include <math.h>
 #include <sys/stat.h>
@@ -104,6 +105,7 @@ static struct error *compare_sides(const struct diff_settings *settings, const c
     SCOPED(diff_deinit) struct diff diff;
     diff_init(&diff, &inputs->model, work);
     diff.may_be_empty = settings->filter.focus;
+    diff.phase = settings->filter.phase;
     OWNED(filter_destroy) struct filter *filter = NULL;
     TRY(filter_create(&settings->filter, &inputs->model, &diff.sink, &filter));
     for (enum side side = 0; side < SIDES; side++) {
@@ -112,6 +114,18 @@ static struct error *compare_sides(const struct diff_settings *settings, const c
     }
     TRY(sink_finish(filter_sink(filter)));
     return diff_compare(&diff, settings->lines, comparison);
+}
+
+static struct error *check_gate_applies(const struct diff_settings *settings,
+                                        const struct comparison *comparison)
+{
+    if (comparison->tree.nodes.count <= 1)
+        return error_new("--fail-over judges the weight of stacks, and these inputs have none");
+    const struct node_change *all = comparison->nodes.items;
+    if (settings->filter.focus || (all->before > 0 && all->after > 0))
+        return NULL;
+    return error_new("--fail-over judges the weight of stacks, and %s has no samples",
+                     all->before > 0 ? "AFTER" : "BEFORE");
 }
 
 static struct error *apply_gate(const struct comparison_report *report, int *exit_status)
@@ -137,19 +151,23 @@ static struct error *diff_run(void *any_settings, struct invocation *invocation)
     SCOPED(comparison_deinit) struct comparison comparison = {0};
     SCOPED(writer_deinit) struct writer title = writer_to_memory();
     writer_format(&title, "%s \u2192 %s", paths[BEFORE], paths[AFTER]);
+    TRY(writer_status(&title));
     struct comparison_report report = {&comparison, &inputs.model,
                                        settings->title ?: writer_contents(&title).data,
                                        settings->top, -1};
     if (settings->fail_over)
         TRY(parse_gate(settings->fail_over, &report.fail_over));
     SCOPED(output_deinit) struct output output = {0};
-    TRY(output_open(&output, settings->output));
+    TRY(result_open(&output, settings->output));
     TRY(compare_sides(settings, paths, &inputs, &comparison));
-    if (settings->fail_over && comparison.tree.nodes.count <= 1)
-        return error_new("--fail-over judges the weight of stacks, and these inputs have none");
+    if (settings->fail_over)
+        TRY(check_gate_applies(settings, &comparison));
     int format = output_format(settings->format, settings->output, DIFF_FORMATS, "htm=html");
-    TRY(renderers[format](&output.writer, &report));
-    TRY(output_commit(&output));
+    struct error *error = renderers[format](&output.writer, &report) ?: output_commit(&output);
+    /* A reader that has seen enough, such as head, must not open the gate. */
+    if (error && (error->errnum != EPIPE || !settings->fail_over))
+        return error;
+    error_free(error);
     TRY(inputs_conclude(&inputs));
     return apply_gate(&report, &invocation->exit_status);
 }

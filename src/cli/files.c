@@ -1,6 +1,7 @@
 #include "cli/files.h"
 
 #include "cli/console.h"
+#include "cli/interrupt.h"
 
 #include <stdio.h>
 #include <strings.h>
@@ -50,6 +51,14 @@ void inputs_deinit(struct inputs *inputs)
     model_deinit(&inputs->model);
 }
 
+struct error *result_open(struct output *output, const char *path)
+{
+    TRY(output_open(output, path));
+    if (output->temporary_path)
+        interrupt_remove_at_end(output->temporary_path);
+    return NULL;
+}
+
 static bool has_extension(const char *path, struct slice extension)
 {
     size_t length = strlen(path);
@@ -76,4 +85,21 @@ int output_format(int chosen, const char *path, const char *choices, const char 
         if (has_extension(path, slice_take_until(&rest, '|')))
             return index;
     return 0;
+}
+
+struct error *outputs_check(const struct command *command, void *settings)
+{
+    const char **output = command_field(command, settings, "output");
+    const char **save = command_field(command, settings, "save");
+    const int *format = command_field(command, settings, "format");
+    if (!output || !format)
+        return NULL;
+    if (save && *save && !strcmp(*save, *output ?: "-"))
+        return error_usage(
+            "the capture and the result would both go to %s; give the result another place with -o",
+            strcmp(*save, "-") ? *save : "standard output");
+    if (*format != FORMAT_UNSET || !*output || !has_extension(*output, SLICE("glass")))
+        return NULL;
+    return error_usage("-o would write text to %s: %s", *output,
+                       save ? "a capture is kept with --save" : "this command makes no capture");
 }

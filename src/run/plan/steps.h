@@ -4,9 +4,7 @@
 #include "run/fleet.h"
 #include "run/plan/plan.h"
 
-#define PROPERTY_REPEAT "repeat" /* from 1 */
 #define PROPERTY_COMMIT "commit"
-#define PROPERTY_RUN "run"               /* the run's timestamp */
 #define PROPERTY_COMMAND_NS "command_ns" /* how long the phase's command took */
 
 /* Zeroed is none. */
@@ -42,8 +40,3 @@ MUST_CHECK struct error *phase_observe(const struct phase_step *step, struct mod
                                        struct sink *sink);
 /* Only the command. */
 MUST_CHECK struct error *phase_run_command(const struct phase_step *step, int64_t *command_ns);
-
-/* From now on, daemons that our commands leave behind become our children... */
-void orphans_adopt(void);
-/* ...and this ends every child. */
-void orphans_end(void);
