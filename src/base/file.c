@@ -41,11 +41,21 @@ bool is_out_of_descriptors(void)
     return second < 0 && errno == EMFILE;
 }
 
+/* Renaming onto the resolved path keeps a symbolic link in place. realpath() follows links that the
+ * kernel refuses to, such as another user's in /tmp, so it must arrive where the kernel did. */
+static char *resolve_to(const char *path, const struct stat *found)
+{
+    OWNED(free) char *resolved = realpath(path, NULL);
+    struct stat status;
+    return resolved && lstat(resolved, &status) == 0 && status.st_dev == found->st_dev &&
+                   status.st_ino == found->st_ino
+               ? TAKE(resolved)
+               : NULL;
+}
+
 static struct error *output_open_beside(struct output *output, const char *path, mode_t mode,
                                         int *fd)
 {
-    /* Renaming onto the resolved path keeps a symbolic link in place. */
-    output->path = realpath(path, NULL);
     if (!output->path)
         TRY_ALLOC(output->path = strdup(path));
     struct slice name = slice_base_name(slice_of(output->path));
@@ -77,6 +87,7 @@ static struct error *output_open_as(struct output *output, const char *path, boo
             return error_system(errno, "cannot write %s", path);
     } else {
         mode_t usual = exists ? status.st_mode & 0777 : 0666;
+        output->path = exists ? resolve_to(path, &status) : NULL;
         output->keeps_old = is_private && exists;
         TRY(output_open_beside(output, path, is_private ? 0600 : usual, &fd));
     }
