@@ -98,6 +98,23 @@ print(os.fstat(pipe[1]).st_ino, *ports, file=open("ids", "w"))
     assert {("openat", f"{folder}/first"), ("close", f"{folder}/second (deleted)")} <= others
 
 
+def test_endless_pipes_lose_their_names_and_files_keep_theirs():
+    script = """
+import os, time
+log = os.open("log", os.O_CREAT | os.O_WRONLY)
+for i in range(280_000):
+    ends = os.pipe()
+    os.write(ends[1], b"x")
+    os.close(ends[0]), os.close(ends[1])
+    if i % 1000 == 0: os.write(log, b"xx"), time.sleep(0.002)
+"""
+    result = perfglass("trace", "--include=write", *python(script))
+    lines = result.stdout.splitlines()
+    assert re.search(r"pipe:\[\d+\]", lines[0]) and "pipe:[?]" in lines[-1]
+    assert all("/log" in line for line in lines if "pipe:" not in line)
+    assert "only the first 200000 sockets and pipes" in result.stderr
+
+
 def test_a_path_cannot_command_the_terminal():
     listing = perfglass("trace", *python("open('\\x1b[2J', 'w')")).stdout
     assert "\\x1b[2J" in listing and "\x1b" not in listing

@@ -8,6 +8,7 @@ enum {
     LIMIT_STACK_FRAMES = 16384,
     LIMIT_DISTINCT_ITEMS = 1 << 26, /* names, frames or stack nodes, each */
     LIMIT_INTERNED_BYTES = 1 << 30, /* the bytes of all distinct names */
+    LIMIT_NAMED_CHANNELS = 200000,  /* sockets and pipes of a live trace */
     LIMIT_SYMBOLS = 1 << 23,        /* of one module */
     LIMIT_JIT_MAP_BYTES = 256 << 20,
     LIMIT_SEGMENT_DEFINITIONS = 1 << 25, /* of one kind, in one segment of a capture */

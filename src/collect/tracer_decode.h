@@ -6,7 +6,10 @@
 
 struct tracer_decoder {
     struct collector *collector;
-    MAP(string_id) file_names, call_names;
+    MAP(string_id) call_names;
+    /* By key. The older goes when the newer is full; the kernel has long forgotten its keys. */
+    MAP(string_id) file_names, older_file_names;
+    uint64_t channel_count;
     uint64_t line; /* counts calls and requests, as a text would */
     /* Where the scheduler's code lies; 0 if unknown. */
     uint64_t scheduler_start, scheduler_end;
