@@ -25,3 +25,8 @@ struct timestamp_text {
     char text[32];
 };
 struct timestamp_text clock_timestamp(void);
+
+static inline struct timespec timespec_of(int64_t time_ns)
+{
+    return (struct timespec){time_ns / NS_PER_SECOND, time_ns % NS_PER_SECOND};
+}

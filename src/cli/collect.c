@@ -98,6 +98,17 @@ struct error *collect_end_command(struct session *session, struct invocation *in
     return error;
 }
 
+/* Signals are let in only during the wait, so that none can come just before it. */
+static bool wait_for_end(struct session *session, int timeout_ms)
+{
+    sigset_t all, usual;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &usual);
+    bool has_ended = interrupt_received() || session_wait_with_mask(session, timeout_ms, &usual);
+    pthread_sigmask(SIG_SETMASK, &usual, NULL);
+    return has_ended;
+}
+
 static struct error *collect_here(struct session *session, const struct collect_options *options,
                                   struct invocation *invocation, const char *noun,
                                   struct model *model, struct sink *sink)
@@ -117,8 +128,9 @@ static struct error *collect_here(struct session *session, const struct collect_
 
     struct error *error = invocation->agent ? agent_report_start(invocation->agent, 0)
                                             : capture_file_publish(&capture);
-    while (!error && !interrupt_received() && !session_wait(session, POLL_MS))
-        if (noun)
+    bool shows_progress = noun && console_shows_progress();
+    while (!error && !wait_for_end(session, shows_progress ? POLL_MS : -1))
+        if (shows_progress)
             show_progress(session, noun);
     error = error_first(error, session_stop_collecting(session));
     console_clear_progress();

@@ -59,6 +59,11 @@ void console_say(const char *format, ...)
     console_write("perfglass: ", slice_of(text), "\n", false);
 }
 
+bool console_shows_progress(void)
+{
+    return console.is_terminal;
+}
+
 static bool console_progress_is_due(void)
 {
     if (!console.is_terminal)

@@ -10,6 +10,7 @@ void console_init(void);
 /* One line that begins "perfglass: ", safe for a terminal. */
 PRINTF_LIKE(1, 2) void console_say(const char *format, ...);
 
+bool console_shows_progress(void);
 /* Replaces the progress line, on a terminal only, and no more often than the eye can follow. */
 PRINTF_LIKE(1, 2) void console_progress(const char *format, ...);
 void console_clear_progress(void);

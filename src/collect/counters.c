@@ -176,11 +176,6 @@ static void begin_round(struct counters *counters)
     counters->has_round = false;
 }
 
-static struct timespec timespec_of(int64_t time_ns)
-{
-    return (struct timespec){time_ns / NS_PER_SECOND, time_ns % NS_PER_SECOND};
-}
-
 static struct error *start(struct collector *collector)
 {
     struct counters *counters = counters_of(collector);

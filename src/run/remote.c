@@ -266,7 +266,7 @@ const char *remote_label(const struct remote *remote)
 bool remote_wait(struct remote *remote, enum remote_stage stage, int timeout_ms)
 {
     int64_t until_ns = clock_now_ns() + timeout_ms * NS_PER_MS;
-    struct timespec until = {until_ns / NS_PER_SECOND, until_ns % NS_PER_SECOND};
+    struct timespec until = timespec_of(until_ns);
     pthread_mutex_lock(&remote->lock);
     while (remote->stage < stage &&
            pthread_cond_clockwait(&remote->changed, &remote->lock, CLOCK_MONOTONIC, &until) == 0)

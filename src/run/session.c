@@ -179,8 +179,15 @@ struct error *session_retire(struct session *session)
 
 bool session_wait(struct session *session, int timeout_ms)
 {
+    return session_wait_with_mask(session, timeout_ms, NULL);
+}
+
+bool session_wait_with_mask(struct session *session, int timeout_ms, const sigset_t *mask)
+{
     struct pollfd *watched = session->watched.items;
-    if (session->over || poll(watched, session->watched.count, timeout_ms) <= 0)
+    struct timespec timeout = timespec_of(timeout_ms * NS_PER_MS);
+    if (session->over ||
+        ppoll(watched, session->watched.count, timeout_ms < 0 ? NULL : &timeout, mask) <= 0)
         return session->over;
     session->over = watched[WATCH_PIPELINE].revents || watched[WATCH_COMMAND].revents;
     for (size_t i = WATCH_PROCESSES; i < session->watched.count; i++) {

@@ -6,6 +6,8 @@
 #include "collect/collector.h"
 #include "run/launch.h"
 
+#include <signal.h>
+
 struct session;
 
 MUST_CHECK struct error *session_create(struct session **session);
@@ -39,6 +41,8 @@ MUST_CHECK struct error *session_retire(struct session *session);
 /* True once the target or the duration has ended, or something has failed. Returns early on a
  * signal. */
 bool session_wait(struct session *session, int timeout_ms);
+/* The same, with this signal mask while it waits. A negative timeout is none. */
+bool session_wait_with_mask(struct session *session, int timeout_ms, const sigset_t *mask);
 
 struct session_progress {
     int64_t elapsed_ns; /* negative during the delay */
