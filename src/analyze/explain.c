@@ -14,7 +14,6 @@ struct explain {
     struct sink sink, paired_sink;
     struct explain_options options;
     struct model *model;
-    MAP(int64_t) entered_ns; /* by tid, for sources that give the two ends of a call apart */
     struct pairing pairing;
     struct call_timelines timelines;
     struct recent_requests requests;
@@ -210,31 +209,9 @@ static struct error *consume_paired(struct sink *sink, const struct event *event
     return NULL;
 }
 
-/* Tells each switch how long its thread has been in a call, as the live tracer does itself. */
 static struct error *consume_raw(struct sink *sink, const struct event *events, size_t count)
 {
-    struct explain *explain = CONTAINER_OF(sink, struct explain, sink);
-    struct sink *next = &explain->pairing.sink;
-    const struct event *unsent = events;
-    for (const struct event *event = events; event < events + count; event++) {
-        int64_t *entered_ns;
-        if (event->type == EVENT_CALL_ENTER) {
-            TRY_ALLOC(entered_ns = map_insert(&explain->entered_ns, event->tid));
-            *entered_ns = event->time_ns;
-        } else if (event->type == EVENT_CALL_EXIT) {
-            map_remove(&explain->entered_ns, event->tid);
-        } else if (event->type == EVENT_SWITCH &&
-                   (entered_ns = map_find(&explain->entered_ns, event->tid))) {
-            struct event stamped = *event;
-            stamped.context_switch.in_call_ns = time_between(*entered_ns, event->time_ns);
-            if (event->context_switch.state == THREAD_DEAD)
-                map_remove(&explain->entered_ns, event->tid);
-            TRY(sink_consume(next, unsent, (size_t)(event - unsent)));
-            TRY(sink_consume(next, &stamped, 1));
-            unsent = event + 1;
-        }
-    }
-    return sink_consume(next, unsent, (size_t)(events + count - unsent));
+    return sink_consume(&CONTAINER_OF(sink, struct explain, sink)->pairing.sink, events, count);
 }
 
 static int compare_causes(const void *left_item, const void *right_item)
@@ -303,7 +280,6 @@ void explain_destroy(struct explain *explain)
     vector_deinit(&explain->result.causes);
     vector_deinit(&explain->requests.ring);
     map_deinit(&explain->cause_positions);
-    map_deinit(&explain->entered_ns);
     call_timelines_deinit(&explain->timelines);
     pairing_deinit(&explain->pairing);
     free(explain);

@@ -38,9 +38,7 @@ static bool happens_in_kernel(const struct named_event *event, const struct perf
 {
     if (attr->type == PERF_TYPE_TRACEPOINT)
         return !slice_starts_with(slice_of(event->name), SLICE("syscalls:"));
-    return attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
-                                                attr->config == PERF_COUNT_SW_CPU_MIGRATIONS ||
-                                                attr->config == PERF_COUNT_SW_CGROUP_SWITCHES);
+    return perf_is_scheduler_event(attr);
 }
 
 static struct error *narrow_to_user(struct counter_plan *plan, struct named_event *event,

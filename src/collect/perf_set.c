@@ -65,8 +65,7 @@ DEFINE_OWNED(struct perf_set, perf_set_close)
 static bool is_kernel_only(const struct perf_event_attr *attr)
 {
     return attr->exclude_user || attr->type == PERF_TYPE_TRACEPOINT ||
-           (attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
-                                                 attr->config == PERF_COUNT_SW_CPU_MIGRATIONS));
+           perf_is_scheduler_event(attr);
 }
 
 /* The first event to open settles what this kernel allows; the rest must match it. */

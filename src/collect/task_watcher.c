@@ -87,6 +87,11 @@ static struct error *watcher_decode(struct collector *collector, const struct ra
     return tasks_apply(collector->collection->tasks, (struct slice){record->bytes, record->size});
 }
 
+static struct error *watcher_finish(struct collector *collector)
+{
+    return perf_set_finish(watcher_of(collector)->set);
+}
+
 static void watcher_destroy(struct collector *collector)
 {
     if (watcher_of(collector)->set)
@@ -102,6 +107,7 @@ struct error *task_watcher_create(struct collector **collector)
                                              .preview = watcher_preview,
                                              .stop = watcher_stop,
                                              .decode = watcher_decode,
+                                             .finish = watcher_finish,
                                              .destroy = watcher_destroy};
     struct task_watcher *watcher = calloc(1, sizeof *watcher);
     TRY_ALLOC(watcher);

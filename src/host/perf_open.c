@@ -13,6 +13,13 @@ int perf_open(const struct perf_event_attr *attr, int pid, int cpu, int group_fd
                         flags | PERF_FLAG_FD_CLOEXEC);
 }
 
+bool perf_is_scheduler_event(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+                                                attr->config == PERF_COUNT_SW_CPU_MIGRATIONS ||
+                                                attr->config == PERF_COUNT_SW_CGROUP_SWITCHES);
+}
+
 bool perf_open_is_unsupported(int errnum)
 {
     return errnum == ENOENT || errnum == ENODEV || errnum == ENXIO || errnum == EOPNOTSUPP ||

@@ -18,6 +18,10 @@ ERROR_MAKER struct error *perf_open_error(int errnum, const char *name,
 /* Whether a failure says that the machine cannot count this event, whoever asks. */
 bool perf_open_is_unsupported(int errnum);
 
+/* Whether it is a software event that the kernel opens without its own level, and then never
+ * counts. */
+bool perf_is_scheduler_event(const struct perf_event_attr *attr);
+
 struct privileges {
     int64_t paranoid; /* kernel.perf_event_paranoid */
     bool has_perf;    /* false on a kernel without perf events */

@@ -218,7 +218,7 @@ static struct error *parse_root(struct plan *plan, struct value root)
 
 struct error *plan_parse(struct plan *plan, const char *path, struct slice text)
 {
-    slice_skip(&text, SLICE("\xef\xbb\xbf"));
+    slice_skip(&text, BYTE_ORDER_MARK);
     if (memchr(text.data, '\0', text.size))
         return error_usage("%s is UTF-16 or binary; save it as UTF-8", path);
     json_error_t fault;
