@@ -61,7 +61,8 @@ def show_cost(
         expected = statistics.mean(plain[-2:])
         first_costs.append(100 * (1 - first / expected))
         costs.append(100 * (1 - observed / expected))
-    detail = f"{min(costs):.1f} to {max(costs):.1f} in {rounds} rounds; "
+    low, _, high = statistics.quantiles(costs)
+    detail = f"quartiles {low:.1f} and {high:.1f} in {rounds} rounds; "
     detail += f"{statistics.median(plain):,.0f} a second without"
     show(what, statistics.median(costs), "%", at_most=at_most, detail=detail)
     show("  in the first run after attaching", statistics.median(first_costs), "%")

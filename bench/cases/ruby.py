@@ -1,5 +1,6 @@
 """How much a Ruby program that is 150 frames deep slows down, beside rbspy"""
 
+import math
 import os
 import shutil
 import signal
@@ -13,10 +14,12 @@ from pathlib import Path
 
 from bench.measure import PERFGLASS, Unavailable, show
 
-ROUNDS = 5
-WINDOW_SECONDS = 0.4
+TURNS = 40
+WINDOW_SECONDS = 0.05
 SETTLE_SECONDS = 1  # a profiler's own start is not part of the steady cost
 MOST_PERCENT = {99: 1, 999: 5}
+
+Program = subprocess.Popen[str]
 
 
 @dataclass
@@ -31,7 +34,7 @@ def find_rbspy() -> str | None:
     return shutil.which("rbspy") or shutil.which(str(folder / "rbspy/bin/rbspy"))
 
 
-def run_window(program: "subprocess.Popen[str]") -> Window:
+def run_window(program: Program) -> Window:
     assert program.stdin and program.stdout
     print(WINDOW_SECONDS, file=program.stdin, flush=True)
     return Window(*map(float, program.stdout.readline().split()))
@@ -50,21 +53,30 @@ def attached(command: list[str]) -> Iterator[None]:
         raise RuntimeError(f"{command} failed:\n{errors.decode(errors='replace')}")
 
 
-def slowdown(program: "subprocess.Popen[str]", profiler: list[str]) -> tuple[float, float]:
-    """In percent: by the work done, and by the pauses that the program saw. Each profiled window
-    is set against the two beside it, since the machine's own speed drifts."""
+def in_turns(*programs: Program) -> list[Window]:
+    """The mean window of each."""
+    turns = [[run_window(program) for program in programs] for _ in range(TURNS)]
+    return [
+        Window(
+            statistics.mean(window.rounds_per_second for window in windows),
+            statistics.mean(window.paused_share for window in windows),
+        )
+        for windows in zip(*turns)
+    ]
+
+
+def slowdown(twins: list[Program], profiler: list[str]) -> tuple[float, float]:
+    """In percent: by the work done, and by the pauses that the program saw. The machine's speed
+    drifts by more than is sought, so a profiled program takes turns on one CPU with its twin.
+    Then the two change roles."""
     by_work, by_pauses = [], []
-    before = run_window(program)
-    for _ in range(ROUNDS):
-        with attached(profiler):
-            during = run_window(program)
-        after = run_window(program)
-        alone = (before.rounds_per_second + after.rounds_per_second) / 2
-        by_work.append(alone / during.rounds_per_second - 1)
-        running = 1 - (before.paused_share + after.paused_share) / 2
-        by_pauses.append(running / (1 - during.paused_share) - 1)
-        before = after
-    return 100 * statistics.median(by_work), 100 * statistics.median(by_pauses)
+    for profiled, twin in twins, twins[::-1]:
+        with attached([*profiler, "-p", str(profiled.pid)]):
+            run_window(profiled)
+            during, alone = in_turns(profiled, twin)
+        by_work.append(alone.rounds_per_second / during.rounds_per_second)
+        by_pauses.append((1 - alone.paused_share) / (1 - during.paused_share))
+    return 100 * (math.prod(by_work) ** 0.5 - 1), 100 * (math.prod(by_pauses) ** 0.5 - 1)
 
 
 def check_depth(capture: Path) -> None:
@@ -73,28 +85,35 @@ def check_depth(capture: Path) -> None:
         raise Unavailable("the profile has no Ruby frames; run as root")
 
 
-def compare(program: "subprocess.Popen[str]", folder: Path, hz: int) -> None:
+def compare(twins: list[Program], folder: Path, hz: int) -> None:
     capture, rbspy = folder / "ruby.glass", find_rbspy()
-    ours = [str(PERFGLASS), "record", "-F", str(hz), "-p", str(program.pid), "-o", str(capture)]
-    by_work, by_pauses = slowdown(program, ours)
+    ours = [str(PERFGLASS), "record", "-F", str(hz), "-o", str(capture)]
+    by_work, by_pauses = slowdown(twins, ours)
     check_depth(capture)
     peer = "rbspy: run ./dev rubies"
     if rbspy:
-        theirs = [rbspy, "record", "--silent", "-r", str(hz), "-p", str(program.pid)]
+        theirs = [rbspy, "record", "--silent", "-r", str(hz)]
         theirs += ["-f", str(folder / "spy.svg"), "--raw-file", str(folder / "spy.raw")]
-        peer = f"rbspy {slowdown(program, theirs)[0]:.1f}%"
+        peer = f"rbspy {slowdown(twins, theirs)[0]:.1f}%"
     limit = MOST_PERCENT[hz]
     show(f"slowdown at {hz} Hz, by work done", by_work, "%", at_most=limit, detail=peer)
     show(f"slowdown at {hz} Hz, by the pauses that it saw", by_pauses, "%", at_most=limit)
 
 
-def run(folder: Path) -> None:
-    if not shutil.which("ruby"):
-        raise Unavailable("ruby is not installed")
+@contextmanager
+def deep_program() -> Iterator[Program]:
     command = ["ruby", str(Path(__file__).with_name("ruby_deep.rb"))]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as program:
+        os.sched_setaffinity(program.pid, {max(os.sched_getaffinity(0))})
         assert program.stdout and program.stdout.readline() == "ready\n"
+        yield program
+
+
+def run(folder: Path) -> None:
+    if not shutil.which("ruby"):
+        raise Unavailable("ruby is not installed")
+    with deep_program() as first, deep_program() as second:
         for hz in MOST_PERCENT:
-            compare(program, folder, hz)
+            compare([first, second], folder, hz)

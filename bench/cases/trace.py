@@ -1,6 +1,7 @@
 """`trace` against perf-analysis.py, on a PostgreSQL WAL receiver's calls ten times over."""
 
 import filecmp
+import os
 import subprocess
 from pathlib import Path
 
@@ -19,6 +20,7 @@ def run(folder: Path) -> None:
     once = b"".join(lines[1:-1])
     text = folder / "trace.script"
     text.write_bytes(once * 10)
+    os.sync()  # or the kernel writes it out during some run, on one of our two cores
     size_mb = len(once) * 10 / 1e6
 
     peer_stats = measure(*SCRIPT, "--stats", text)
@@ -29,6 +31,7 @@ def run(folder: Path) -> None:
 
     theirs, ours = folder / "theirs.txt", folder / "ours.txt"
     peer_listing = measure(*SCRIPT, text, output=theirs)
+    os.sync()
     listing = fastest(5, PERFGLASS, "trace", text, output=ours)
     if not filecmp.cmp(theirs, ours, shallow=False):
         raise RuntimeError("the listings differ")
