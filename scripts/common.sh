@@ -88,6 +88,8 @@ configure() {
     local folder=$1 sources
     shift
     sources=$("$PYTHON" scripts/list_sources.py && echo "$@")
+    # The unit tests' library comes with ./dev test, which may follow a first build.
+    if pkg-config --exists cmocka; then sources+=" cmocka"; fi
     [[ -f $folder/build.ninja && $sources == "$(cat "$folder/sources.txt" 2>/dev/null)" ]] && return
     mkdir -p "$folder"
     [[ -f $folder/build.ninja ]] && set -- --reconfigure "$@"
