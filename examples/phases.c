@@ -37,7 +37,7 @@ static void show_phase(perfglass_recording *recording, const char *phase)
     double cpu_ns = 0, faults = 0;
     int shown = 0;
     check(perfglass_get_counter(recording, phase, "task-clock", &cpu_ns));
-    check(perfglass_get_counter(recording, phase, "page-faults", &faults));
+    check(perfglass_get_counter(recording, phase, "page-faults:u", &faults));
     printf("%s: %.0f ms of CPU, %.0f page faults\n", phase, cpu_ns / 1e6, faults);
     check(perfglass_each_function(recording, phase, show_function, &shown));
 }
@@ -47,7 +47,7 @@ int main(void)
     static unsigned numbers[COUNT];
     struct perfglass_options options = {.size = sizeof options,
                                         .collectors = PERFGLASS_CPU | PERFGLASS_COUNTERS,
-                                        .counter_events = "task-clock,page-faults"};
+                                        .counter_events = "task-clock,page-faults:u"};
     perfglass_session *session = NULL;
     check(perfglass_start(&options, &session));
 

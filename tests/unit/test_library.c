@@ -116,7 +116,7 @@ static int add_weight(const struct perfglass_sample *sample, void *context)
 static void phases_count_the_host_and_not_us(void **state)
 {
     struct perfglass_options options = {sizeof options, PERFGLASS_CPU | PERFGLASS_COUNTERS,
-                                        .counter_events = "page-faults"};
+                                        .counter_events = "page-faults:u"};
     perfglass_session *session = NULL;
     perfglass_recording *recording = NULL;
     assert_done(perfglass_start(&options, &session));
@@ -133,13 +133,13 @@ static void phases_count_the_host_and_not_us(void **state)
 
     double many = 0, few = 0;
     uint64_t weight = 0;
-    assert_done(perfglass_get_counter(recording, "many", "page-faults", &many));
-    assert_done(perfglass_get_counter(recording, "few", "page-faults", &few));
+    assert_done(perfglass_get_counter(recording, "many", "page-faults:u", &many));
+    assert_done(perfglass_get_counter(recording, "few", "page-faults:u", &few));
     assert_in_range((uint64_t)many, 40000, 40100);
     assert_in_range((uint64_t)few, 1000, 1100);
     assert_done(perfglass_each_sample(recording, NULL, add_weight, &weight));
     assert_true(weight > 0);
-    assert_refused(perfglass_get_counter(recording, "other", "page-faults", &few), EIO,
+    assert_refused(perfglass_get_counter(recording, "other", "page-faults:u", &few), EIO,
                    "many, few");
     perfglass_close(recording);
 }
