@@ -116,7 +116,8 @@ def test_jit_code_is_named_anew_when_its_address_is_reused():
 
 @pytest.mark.parametrize("period", [1, 10])
 def test_software_events_are_weighted_by_their_period(period):
-    command = ["record", "-o", CAPTURE, "-e", "page-faults", "-c", period, "--stack-size", 4096]
+    # The whole burst must fit the smaller ring of an ordinary user.
+    command = ["record", "-o", CAPTURE, "-e", "page-faults", "-c", period, "--stack-size", 512]
     perfglass(*command, "--", STACKS, "faults", 0, 1000)
     assert quality()["lost"] == 0
     faults = sum(inside(folded(CAPTURE), "touch_pages").values())

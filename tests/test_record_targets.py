@@ -84,7 +84,8 @@ def test_time_that_sampling_cannot_see_is_reported():
 
 
 def test_threads_born_while_attaching_count_once(spawn):
-    process = start_ready(spawn, TASKS, "spawning", 400, 4)
+    # An ordinary user's reader cannot raise its priority, and 400 equals would starve it.
+    process = start_ready(spawn, "chrt", "--idle", 0, TASKS, "spawning", 400, 4)
     go(process)
     recorder = start_recorder(spawn, "-F", 4000, "-p", process.pid)
     assert process.stdout.readline() == b"ready\n"

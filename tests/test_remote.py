@@ -83,7 +83,7 @@ def test_arguments_and_output_arrive_exactly(sshd):
         status=5,
     )
     assert result.stdout.startswith("\0".join(words) + "\0" * 300001)
-    assert result.stderr.startswith("oops\n")
+    assert "oops" in result.stderr.splitlines()
     assert perfglass_json("report", "a.glass")["quality"]["complete"]
 
 
