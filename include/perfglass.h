@@ -102,6 +102,7 @@ int perfglass_exit_status(const perfglass_recording *recording);
 /* Wherever there is a `phase` below, NULL means the whole recording. */
 
 /* A metric such as "cycles_per_second" or "cpi", or the count of an event such as "page-faults".
+ * Where this user may not count the kernel's part, that is "page-faults:u" instead.
  * Clocks count nanoseconds. What could not be counted is ENODATA, never 0. */
 perfglass_error *perfglass_get_counter(perfglass_recording *recording, const char *phase,
                                        const char *name, double *value);

@@ -60,7 +60,8 @@ def test_inverted_merges_from_the_leaf():
     write("in", {"app;a;lock": 2, "app;b;lock": 3})
     assert folded("in", "--inverted") == {("lock", "a", "app"): 2, ("lock", "b", "app"): 3}
     tree = perfglass("report", "in", "--format=tree", "--inverted").stdout.splitlines()
-    assert tree[3].split() == ["100.00%", "5", "0.00%", "lock"]
+    assert tree[3].split() == ["100.00%", "5", "100.00%", "lock"]
+    assert tree[5].split() == ["60.00%", "3", "0.00%", "app"]
 
 
 def test_folded_is_sorted_bytewise_whatever_the_names():

@@ -94,7 +94,8 @@ static struct error *conclude_one_sided(struct sched *sched)
     VECTOR_EACH(thread, &sched->threads)
         thread->is_hidden |= thread->input == sched->input && !thread->departures;
     return quality_note(&sched->model->quality,
-                        "the other side of %" PRIu64 " of %" PRIu64 " switches is missing, as in a "
+                        "%" PRIu64 " arrivals or departures are missing among %" PRIu64
+                        " switches, as in a "
                         "recording of single processes, so run times and delays are too low; use "
                         "'perf sched record', or perfglass sched with a target",
                         sched->states.contradictions, sched->switch_count);

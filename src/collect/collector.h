@@ -60,7 +60,8 @@ struct collector {
     bool needs_stacks;
     /* The longest wait between two drains; 0 for the default, 50 ms. Read before every wait. */
     int64_t drain_period_ns;
-    /* It has no rings: drain() makes its records, and a watched descriptor says when. */
+    int64_t due_ns; /* when it next wants a drain; 0 for no such time. Read likewise. */
+    /* It has no rings: drain() makes its records. */
     bool is_prompt;
     /* If set, collector_emit() hands the events to this sink instead of the session. */
     struct sink *divert;

@@ -6,9 +6,6 @@
 #include "host/generic_events.h"
 #include "host/machine.h"
 
-#include <errno.h>
-#include <sys/timerfd.h>
-
 struct row_names {
     string_id name, unit;
 };
@@ -27,13 +24,12 @@ struct counters {
     int_list cpus; /* empty if processes are counted wherever they run */
     struct counter_set *set;
     VECTOR(struct row_names) names;
-    int timer_fd;
 
     /* The drain thread's. Tallies grow until the queue has room for them, so none is lost. */
     VECTOR(struct counter_tally) tallies;
     VECTOR(uint64_t) idle_ns; /* by CPU, at the last read */
     struct writer cpu_times;
-    int64_t round_start_ns, read_ns, due_ns;
+    int64_t round_start_ns, read_ns;
     bool is_running, has_round;
 };
 
@@ -128,13 +124,7 @@ static struct error *prepare(struct collector *collector)
     TRY(name_rows(counters));
     size_t columns = counter_set_columns(counters->set);
     TRY(vector_extend_to(&counters->tallies, MAX(counters->plan.rows.count * columns, 1)));
-    TRY(vector_extend_to(&counters->idle_ns, columns));
-    if (!counters->options.interval_ns)
-        return NULL;
-    counters->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-    if (counters->timer_fd < 0)
-        return error_system(errno, "cannot make a timer");
-    return collector_watch_fd(collector, counters->timer_fd);
+    return vector_extend_to(&counters->idle_ns, columns);
 }
 
 /* The kernel times idleness exactly, but only samples the rest at each tick. So busy time is what
@@ -183,21 +173,18 @@ static struct error *start(struct collector *collector)
     read_all(counters);
     begin_round(counters);
     counters->is_running = true;
-    counters->due_ns = interval_ns ? counters->read_ns + interval_ns : INT64_MAX;
-    struct itimerspec times = {timespec_of(interval_ns), timespec_of(counters->due_ns)};
-    if (interval_ns && timerfd_settime(counters->timer_fd, TFD_TIMER_ABSTIME, &times, NULL))
-        return error_system(errno, "cannot set a timer");
+    collector->due_ns = interval_ns ? counters->read_ns + interval_ns : 0;
     return NULL;
 }
 
 static void drain(struct collector *collector)
 {
     struct counters *counters = counters_of(collector);
-    uint64_t expirations = 0;
-    if (counters->is_running && clock_now_ns() >= counters->due_ns &&
-        read(counters->timer_fd, &expirations, sizeof expirations) > 0) {
-        counters->due_ns += (int64_t)expirations * counters->options.interval_ns;
+    if (counters->is_running && collector->due_ns && clock_now_ns() >= collector->due_ns) {
+        int64_t interval_ns = counters->options.interval_ns;
         read_all(counters);
+        collector->due_ns +=
+            ((counters->read_ns - collector->due_ns) / interval_ns + 1) * interval_ns;
     }
     if (!counters->has_round || (counters->is_running && collector_queue_is_full(collector)))
         return;
@@ -294,7 +281,6 @@ static void destroy(struct collector *collector)
     counter_set_close_owned(&counters->set);
     counter_plan_deinit(&counters->plan);
     metric_model_deinit(&counters->own_metrics);
-    close_owned(&counters->timer_fd);
     vector_deinit(&counters->cpus);
     vector_deinit(&counters->names);
     vector_deinit(&counters->tallies);
@@ -314,8 +300,8 @@ struct error *counters_create(const struct counter_options *options, struct coll
                                              .destroy = destroy};
     struct counters *counters = malloc(sizeof *counters);
     TRY_ALLOC(counters);
-    *counters = (struct counters){
-        {&ops, .is_prompt = true}, *options, .timer_fd = -1, .cpu_times = writer_to_memory()};
+    *counters =
+        (struct counters){{&ops, .is_prompt = true}, *options, .cpu_times = writer_to_memory()};
     struct error *error = NULL;
     for (size_t index = 0; index < options->event_count && !error; index++)
         error = event_list_parse(&counters->plan.list, THIS_HOST, options->events[index]);

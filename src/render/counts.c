@@ -43,8 +43,8 @@ static struct metric_text format_counter(const struct count_value *counter)
     if (counter->status != COUNTER_COUNTED)
         snprintf(shown.text, sizeof shown.text, "%s", statuses[counter->status].words);
     else if (cell.kind == CELL_INTEGER)
-        snprintf(shown.text, sizeof shown.text, "%s",
-                 (is_time(counter) ? format_duration : format_count)(cell.integer).text);
+        memcpy(shown.text, (is_time(counter) ? format_duration : format_count)(cell.integer).text,
+               sizeof(struct number_text));
     else
         snprintf(shown.text, sizeof shown.text, "%s %.32s", format_real(counter->value).text,
                  counter->unit);
@@ -76,10 +76,11 @@ static struct number_text place_name(const struct count_sheet *sheet,
     return name;
 }
 
+enum { VALUE_WIDTH = 18 };
+
 /* A table's text cells align left, but these are numbers. */
 static struct metric_text right_aligned(struct metric_text value)
 {
-    enum { VALUE_WIDTH = 18 };
     struct metric_text padded;
     snprintf(padded.text, sizeof padded.text, "%*s", VALUE_WIDTH, value.text);
     return padded;
@@ -199,7 +200,9 @@ static void write_interval_line(struct writer *out, const char *lead, struct met
                                 const char *name)
 {
     writer_text(out, lead);
-    escape_terminal(out, slice_of(right_aligned(value).text));
+    struct slice text = slice_of(value.text);
+    writer_repeat(out, ' ', VALUE_WIDTH - MIN(text.size, VALUE_WIDTH));
+    escape_terminal(out, text);
     writer_text(out, "  ");
     escape_terminal(out, slice_of(name));
 }
@@ -211,7 +214,8 @@ void render_interval_text(struct writer *out, const struct count_sheet *sheet, b
                       sheet->split ? "place    " : "");
     VECTOR_EACH(place, &sheet->places) {
         char lead[80];
-        snprintf(lead, sizeof lead, "%10.3f  %-*s", (double)sheet->time_ns / NS_PER_SECOND,
+        long long time_ms = llround((double)MAX(sheet->time_ns, 0) / NS_PER_MS);
+        snprintf(lead, sizeof lead, "%6lld.%03lld  %-*s", time_ms / 1000, time_ms % 1000,
                  sheet->split ? 9 : 0, sheet->split ? place_name(sheet, place).text : "");
         VECTOR_EACH(counter, &place->counters) {
             if (can_never_count(counter))

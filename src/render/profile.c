@@ -95,7 +95,7 @@ struct error *render_functions_text(struct writer *out, const struct call_tree *
 }
 
 struct error *render_tree_text(struct writer *out, const struct call_tree *tree,
-                               const struct model *model, double least_share)
+                               const struct model *model, double least_share, bool is_inverted)
 {
     enum { DEEPEST_INDENT = 100 };
     TRY(render_heading(out, tree, model));
@@ -108,9 +108,12 @@ struct error *render_tree_text(struct writer *out, const struct call_tree *tree,
             place += node->size;
             continue;
         }
+        uint64_t self = !is_inverted       ? node->self.weight
+                        : node->depth == 1 ? node->total.weight
+                                           : 0;
         writer_format(out, "%6.2f%% %13s %6.2f%%  ", 100 * share_of(tree, node->total.weight),
                       format_weight(model, tree->unit, (int64_t)node->total.weight).text,
-                      100 * share_of(tree, node->self.weight));
+                      100 * share_of(tree, self));
         writer_repeat(out, ' ', 2 * (MIN(node->depth, DEEPEST_INDENT) - 1));
         if (node->depth > DEEPEST_INDENT)
             writer_format(out, "(depth %u) ", node->depth);

@@ -18,7 +18,8 @@ MUST_CHECK struct error *render_functions_text(struct writer *out, const struct 
                                                const struct model *model, size_t top);
 /* Indented, without the branches that hold less than `least_share` of the weight. */
 MUST_CHECK struct error *render_tree_text(struct writer *out, const struct call_tree *tree,
-                                          const struct model *model, double least_share);
+                                          const struct model *model, double least_share,
+                                          bool is_inverted);
 
 /* The `profiles` of the JSON report: an empty table, and a row for one tree. */
 struct table profiles_table(void);

@@ -1,19 +1,22 @@
 #include "render/units.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 struct number_text format_count(int64_t count)
 {
-    char digits[24];
-    int length = snprintf(digits, sizeof digits, "%" PRId64, count);
+    char text[sizeof "-9,223,372,036,854,775,808"], *end = text + sizeof text - 1, *at = end;
+    uint64_t rest = count < 0 ? -(uint64_t)count : (uint64_t)count;
+    do {
+        if ((end - at) % 4 == 3)
+            *--at = ',';
+        *--at = (char)('0' + rest % 10);
+    } while (rest /= 10);
+    if (count < 0)
+        *--at = '-';
     struct number_text number = {{0}};
-    for (int from = 0, to = 0; from < length; from++) {
-        if (from > (count < 0) && (length - from) % 3 == 0)
-            number.text[to++] = ',';
-        number.text[to++] = digits[from];
-    }
+    memcpy(number.text, at, (size_t)(end - at));
     return number;
 }
 

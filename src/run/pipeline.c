@@ -6,6 +6,7 @@
 #include "collect/task_watcher.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
@@ -159,14 +160,21 @@ static bool all_are_prompt(const struct pipeline *pipeline)
 
 static void wait_for_records(const struct pipeline *pipeline)
 {
-    int64_t wait_ns = MIN(next_deadline_ns(pipeline) - clock_now_ns(),
+    int64_t now_ns = clock_now_ns();
+    int64_t wait_ns = MIN(next_deadline_ns(pipeline) - now_ns,
                           all_are_prompt(pipeline) ? PROMPT_DRAIN_PERIOD_NS : DRAIN_PERIOD_NS);
-    VECTOR_EACH(collector, &pipeline->collectors)
+    VECTOR_EACH(collector, &pipeline->collectors) {
         if ((*collector)->drain_period_ns)
             wait_ns = MIN(wait_ns, (*collector)->drain_period_ns);
+        if ((*collector)->due_ns)
+            wait_ns = MIN(wait_ns, (*collector)->due_ns - now_ns);
+    }
+    /* epoll_wait() would round the time to milliseconds. */
+    struct pollfd any = {pipeline->collection.epoll_fd, POLLIN};
+    struct timespec timeout = timespec_of(MAX(wait_ns, 0));
     struct epoll_event ready[64];
-    epoll_wait(pipeline->collection.epoll_fd, ready, COUNT_OF(ready),
-               (int)howmany(MAX(wait_ns, 0), NS_PER_MS));
+    if (ppoll(&any, 1, &timeout, NULL) > 0)
+        epoll_wait(any.fd, ready, COUNT_OF(ready), 0);
 }
 
 /* False, with nothing done, once it is time to end. */

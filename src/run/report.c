@@ -75,7 +75,7 @@ static struct error *write_each_event(struct report *report, bool as_tree)
         if (as_tree) {
             TRY(call_tree_arrange(&tree, report->model, SIBLINGS_BY_WEIGHT));
             TRY(render_tree_text(report->out, &tree, report->model,
-                                 report->options.min_percent / 100));
+                                 report->options.min_percent / 100, report->options.inverted));
         } else {
             TRY(render_functions_text(report->out, &tree, report->model, report->options.top));
         }
