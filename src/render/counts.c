@@ -36,19 +36,28 @@ static struct cell counter_cell(const struct count_value *counter)
     return is_whole ? cell_integer(llround(counter->value)) : cell_real(counter->value);
 }
 
+/* Without printf, which would be a tenth of an interval's cost. */
+static struct metric_text with_unit(struct number_text number, const char *unit)
+{
+    enum { LONGEST_UNIT = 32 };
+    struct metric_text shown = {{0}};
+    char *end = stpcpy(shown.text, number.text);
+    if (unit[0])
+        memcpy(stpcpy(end, " "), unit, strnlen(unit, LONGEST_UNIT));
+    return shown;
+}
+
 static struct metric_text format_counter(const struct count_value *counter)
 {
-    struct metric_text shown;
     struct cell cell = counter_cell(counter);
-    if (counter->status != COUNTER_COUNTED)
+    if (counter->status != COUNTER_COUNTED) {
+        struct metric_text shown;
         snprintf(shown.text, sizeof shown.text, "%s", statuses[counter->status].words);
-    else if (cell.kind == CELL_INTEGER)
-        memcpy(shown.text, (is_time(counter) ? format_duration : format_count)(cell.integer).text,
-               sizeof(struct number_text));
-    else
-        snprintf(shown.text, sizeof shown.text, "%s %.32s", format_real(counter->value).text,
-                 counter->unit);
-    return shown;
+        return shown;
+    }
+    if (cell.kind == CELL_INTEGER)
+        return with_unit((is_time(counter) ? format_duration : format_count)(cell.integer), "");
+    return with_unit(format_real(counter->value), counter->unit);
 }
 
 struct metric_text format_metric(const struct metric_value *metric)
@@ -61,8 +70,7 @@ struct metric_text format_metric(const struct metric_value *metric)
     else if (!strcmp(metric->unit, "B/s") && fabs(metric->value) < 1e18)
         snprintf(shown.text, sizeof shown.text, "%s/s", format_bytes(llround(metric->value)).text);
     else
-        snprintf(shown.text, sizeof shown.text, "%s%s%.32s", format_real(metric->value).text,
-                 metric->unit[0] ? " " : "", metric->unit);
+        shown = with_unit(format_real(metric->value), metric->unit);
     return shown;
 }
 

@@ -26,8 +26,14 @@ static struct number_text format_scaled(int64_t whole, double step, const char *
     int unit = 0;
     for (; units[unit + 1] && fabs(value) >= step - 0.5; unit++)
         value /= step;
-    int decimals = unit ? (fabs(value) < 99.95) + (fabs(value) < 9.995) : 0;
     struct number_text number;
+    if (!unit &&
+        fabs(value) < 1000) { /* printf's floating point costs more than reading a counter */
+        number = format_count(whole);
+        stpcpy(stpcpy(strchr(number.text, 0), " "), units[0]);
+        return number;
+    }
+    int decimals = unit ? (fabs(value) < 99.95) + (fabs(value) < 9.995) : 0;
     snprintf(number.text, sizeof number.text, "%.*f %s", decimals, value, units[unit]);
     return number;
 }
@@ -44,7 +50,7 @@ struct number_text format_bytes(int64_t bytes)
 
 struct number_text format_real(double value)
 {
-    if (fabs(value) >= 1000 && fabs(value) < 1e18)
+    if ((fabs(value) >= 1000 || value == floor(value)) && fabs(value) < 1e18)
         return format_count(llround(value));
     struct number_text number;
     snprintf(number.text, sizeof number.text, "%.4g", value);
