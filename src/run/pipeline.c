@@ -14,11 +14,12 @@
 #define DRAIN_PERIOD_NS (50 * NS_PER_MS)
 /* Only so that the sinks get to flush; just over the commonest interval of counting. */
 #define PROMPT_DRAIN_PERIOD_NS (1100 * NS_PER_MS)
+#define DECODE_PERIOD_NS (45 * NS_PER_MS)
 #define FLUSH_PERIOD_NS (50 * NS_PER_MS)
 /* The longest that a record is expected to take from its timestamp into its ring. */
 #define RECORD_LAG_NS (20 * NS_PER_MS)
 
-enum { QUEUE_BYTES = 32 << 20, QUEUE_BYTES_PER_CPU = 2 << 20 };
+enum { QUEUE_BYTES = 32 << 20, QUEUE_BYTES_PER_CPU = 2 << 20, DECODE_BYTES = 512 << 10 };
 
 static struct error *count_events(struct sink *sink, const struct event *events, size_t count)
 {
@@ -177,6 +178,13 @@ static void wait_for_records(const struct pipeline *pipeline)
         epoll_wait(any.fd, ready, COUNT_OF(ready), 0);
 }
 
+/* Some collectors are drained often, and waking the decoder costs more than a few records do. */
+static bool is_worth_decoding(const struct record_queue *queue, int64_t complete_ns)
+{
+    return queue->draining.bytes >= DECODE_BYTES ||
+           complete_ns - queue->complete_ns >= DECODE_PERIOD_NS;
+}
+
 /* False, with nothing done, once it is time to end. */
 static bool drain_once(struct pipeline *pipeline)
 {
@@ -188,8 +196,10 @@ static bool drain_once(struct pipeline *pipeline)
     if (is_due && (pipeline->drain_error = start_collectors(pipeline)))
         pipeline->failed = true;
     drain_collectors(pipeline);
-    record_queue_publish(&pipeline->queue,
-                         all_are_prompt(pipeline) ? clock_now_ns() : now_ns - RECORD_LAG_NS);
+    if (all_are_prompt(pipeline))
+        record_queue_publish(&pipeline->queue, clock_now_ns());
+    else if (is_worth_decoding(&pipeline->queue, now_ns - RECORD_LAG_NS))
+        record_queue_publish(&pipeline->queue, now_ns - RECORD_LAG_NS);
     pthread_mutex_unlock(&pipeline->drain_lock);
     return true;
 }

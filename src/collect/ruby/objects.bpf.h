@@ -27,6 +27,7 @@ enum {
     RUBY_CHUNK_WORDS = RUBY_CHUNK_FRAMES * RUBY_FRAME_WORDS,
     RUBY_WINDOW_WORDS = 512,
     RUBY_SHORTCUTS = 2048,
+    RUBY_LAST_FRAMES = 512,
 };
 
 /* An environment ends in these three words, and `ep` points to the last. */
@@ -51,6 +52,8 @@ struct ruby_walk {
     struct ruby_shortcut {
         __u64 signature, frame;
     } shortcuts[RUBY_SHORTCUTS];
+    /* The last stack's, by depth. Most of the next is the same, and these lie close in memory. */
+    struct ruby_shortcut last_frames[RUBY_LAST_FRAMES];
     __u64 body[RUBY_BODY_WORDS];
     __u64 method[RUBY_METHOD_WORDS];
     __u32 text_size, name_failed;

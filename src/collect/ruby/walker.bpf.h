@@ -237,11 +237,15 @@ static __always_inline __u64 ruby_frame(struct ruby_walker *walker, __u32 index,
     __u64 signature = ruby_mix(ruby_mix(ruby_mix(walk->epoch, iseq), pc), walk->environment.method);
     if (!(walk->environment.flags & layout->flag_local)) /* a block's method is further out */
         signature = ruby_mix(signature, walk->environment.previous);
+    struct ruby_shortcut *last = &walk->last_frames[(walk->depth - index) % RUBY_LAST_FRAMES];
+    if (last->signature == signature && last->frame)
+        return last->frame;
     struct ruby_shortcut *shortcut = &walk->shortcuts[(signature >> 32) % RUBY_SHORTCUTS];
     if (shortcut->signature != signature || !shortcut->frame) {
         shortcut->frame = is_c_method ? ruby_c_frame(walker) : ruby_code_frame(walker, iseq, pc);
         shortcut->signature = signature;
     }
+    *last = *shortcut;
     return shortcut->frame;
 }
 
