@@ -120,6 +120,28 @@ def test_a_fifo_behind_another_spelling_of_the_shared_link_is_not_opened():
     assert_named(record("--", program, 400, timeout=60), "outer")
 
 
+@pytest.mark.parametrize("section", ["", ".cfi_sections .debug_frame"])
+@pytest.mark.parametrize(
+    "rules", [".cfi_undefined 100000000", ".rept 2000; .cfi_remember_state; .endr"]
+)
+def test_unwind_rules_cannot_claim_all_memory(section, rules):
+    function = f"{section}\n.text\ngreedy: .cfi_startproc\n{rules}\nret\n.cfi_endproc\n"
+    Path("greedy.s").write_text(function + '.section .note.GNU-stack,""\n')
+    tables = ["-g", "-fno-asynchronous-unwind-tables"] if section else []
+    assert_named(record("--", build(*tables), 300), "outer")
+    assert "without unwind tables" not in str(quality()["notes"])
+    record("--", build(*tables, "-fno-omit-frame-pointer", "greedy.s"), 300)
+    assert "program has code without unwind tables" in str(quality()["notes"])
+
+
+def test_a_binary_without_sections_has_whole_stacks():
+    image = bytearray(Path(build()).read_bytes())
+    image[0x28:0x30], image[0x3C:0x40] = bytes(8), bytes(4)  # where they are, and how many
+    Path("program").write_bytes(image)
+    assert share_in_order(record("--", "./program", 300), "__libc_start_main", "[program]") > 0.9
+    assert "without unwind tables" not in str(quality()["notes"])
+
+
 def test_a_fifo_for_a_debug_file_is_not_opened():
     program = split_debug_info()
     os.remove("program.debug")

@@ -6,7 +6,7 @@
 
 #define LARGEST_DECOMPRESSED_DEBUG (UINT64_C(4) << 30)
 
-static const char *elf_section_name(Elf *elf, Elf_Scn *section, GElf_Shdr *header)
+const char *elf_section_name(Elf *elf, Elf_Scn *section, GElf_Shdr *header)
 {
     size_t names = 0;
     const char *name = elf_getshdrstrndx(elf, &names) == 0 && gelf_getshdr(section, header) &&

@@ -6,6 +6,8 @@
 
 #include <elfutils/libdw.h>
 
+/* Empty if it takes no room in the file. */
+const char *elf_section_name(Elf *elf, Elf_Scn *section, GElf_Shdr *header);
 /* NULL if it is absent or takes no room in the file. `header` may be NULL. */
 Elf_Scn *elf_find_section(Elf *elf, const char *name, GElf_Shdr *header);
 /* Empty where elf_find_section() gives NULL. */

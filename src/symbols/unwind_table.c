@@ -1,5 +1,6 @@
 #include "symbols/unwind_table.h"
 
+#include "symbols/cfi_check.h"
 #include "symbols/locate.h"
 
 #include <dwarf.h>
@@ -43,7 +44,7 @@ static void table_open(struct module *module, const struct arch *arch)
     if (!elf || !gelf_getehdr(elf, &header) || header.e_machine != arch->elf_machine)
         return;
     table->elf = TAKE(elf);
-    table->eh_frame = dwarf_getcfi_elf(table->elf);
+    table->eh_frame = cfi_eh_frame_is_modest(table->elf) ? dwarf_getcfi_elf(table->elf) : NULL;
 }
 
 static bool has_debug_frame(Elf *elf)
@@ -64,7 +65,8 @@ static void table_open_debug_frame(struct module *module)
     }
     if (has_debug_frame(elf))
         table->dwarf = elf_open_dwarf(elf);
-    table->debug_frame = dwarf_getcfi(table->dwarf);
+    if (table->dwarf && cfi_debug_frame_is_modest(elf))
+        table->debug_frame = dwarf_getcfi(table->dwarf);
 }
 
 static Dwarf_Frame *table_find_frame(struct module *module, uint64_t address)

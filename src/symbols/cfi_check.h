@@ -1,0 +1,12 @@
+/* libdw makes room for any register number that a file's unwind rules name, and copies that room
+ * for each state that they remember: a few bytes can claim all memory. So it is given only rules
+ * that these have passed. */
+#pragma once
+
+#include <gelf.h>
+#include <stdbool.h>
+
+/* For dwarf_getcfi_elf(). */
+bool cfi_eh_frame_is_modest(Elf *elf);
+/* For dwarf_getcfi(), once the DWARF has been opened, and so decompressed. */
+bool cfi_debug_frame_is_modest(Elf *elf);
