@@ -1,5 +1,6 @@
 """Real servers on loopback, for the benchmarks and the tests."""
 
+import re
 import socket
 import subprocess
 import tempfile
@@ -33,6 +34,13 @@ class Redis:
     def benchmark(self, *options: str) -> list[str]:
         """A redis-benchmark command for this server."""
         return ["redis-benchmark", "-h", "127.0.0.1", "-p", str(self.port), "-q", *options]
+
+    def requests_served(self) -> int:
+        with socket.create_connection(("127.0.0.1", self.port)) as link:
+            link.sendall(b"info stats\r\nquit\r\n")
+            return int(
+                re.findall(rb"total_commands_processed:(\d+)", link.makefile("rb").read())[0]
+            )
 
 
 @contextmanager

@@ -2,16 +2,19 @@
 
 import os
 import shlex
+import signal
 import statistics
 import subprocess
 import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from bench.measure import PERFGLASS, Cost, flamegraph_scripts, measure, show
 from bench.servers import Redis, redis_server
 
 SECONDS = 10
-SLOWDOWN_ROUNDS = 5
+TURN_SECONDS = 0.05
 
 
 def ours(server: Redis, capture: Path) -> list[str]:
@@ -50,26 +53,60 @@ def compare_costs(server: Redis, folder: Path, scripts: Path) -> None:
     show("peak memory, ten times longer", long_cost.peak_mb, "MB", at_most=100)
 
 
-def requests_per_second(server: Redis, profiler: list[str], requests: int) -> float:
-    load = server.benchmark("-t", "get", "-P", "16", "-n", str(requests), "--csv")
-    output = subprocess.run(profiler + load, capture_output=True, text=True, check=True).stdout
-    row = next(line for line in output.splitlines() if line.startswith('"GET"'))
-    return float(row.split(",")[1].strip('"'))
+@contextmanager
+def started(command: list[str], stop: signal.Signals) -> Iterator["subprocess.Popen[bytes]"]:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+            if process.poll() is not None:
+                raise RuntimeError(f"{command} ended early")
+        finally:
+            process.send_signal(stop)
 
 
-def compare_slowdown(server: Redis, folder: Path) -> None:
-    profilers: list[list[str]] = [
-        [],
-        ours(server, folder / "load.glass"),
-        perf(server, folder / "load.data"),
-    ]
-    requests = int(SECONDS * requests_per_second(server, [], 1000000))
-    rounds = []
-    for _ in range(SLOWDOWN_ROUNDS):
-        os.sync()  # perf's last file must not be written out during another's turn
-        rounds.append([requests_per_second(server, profiler, requests) for profiler in profilers])
-    alone, with_ours, with_perf = (statistics.median(rates) for rates in zip(*rounds))
-    detail = f"of unprofiled: {with_ours / alone:.1%}, perf {with_perf / alone:.1%}"
+@contextmanager
+def server_with_turns() -> Iterator[tuple[Redis, Callable[[], float]]]:
+    """Also gives a way to load it for a moment, which returns its requests a second."""
+    cpus = os.sched_getaffinity(0)
+    with redis_server() as server:
+        load = server.benchmark("-t", "get", "-P", "16", "-n", "2000000000")
+        with started(load, signal.SIGKILL) as client:
+            os.sched_setaffinity(server.pid, {max(cpus)})
+            os.sched_setaffinity(client.pid, {min(cpus)})
+            client.send_signal(signal.SIGSTOP)
+
+            def take_turn() -> float:
+                before, start = server.requests_served(), time.monotonic()
+                client.send_signal(signal.SIGCONT)
+                time.sleep(TURN_SECONDS)
+                client.send_signal(signal.SIGSTOP)
+                seconds = time.monotonic() - start
+                return (server.requests_served() - before) / seconds
+
+            take_turn()
+            yield server, take_turn
+
+
+def compare_slowdown(folder: Path) -> None:
+    """The machine's speed drifts by more than a profiler costs. So three servers take short turns,
+    one under each profiler and one under none, and then change roles."""
+    rates: list[list[float]] = [[], [], []]
+    with ExitStack() as stack:
+        servers = [stack.enter_context(server_with_turns()) for _ in rates]
+        for shift in range(len(servers)):
+            (first, _), (second, _), _ = roles = servers[shift:] + servers[:shift]
+            os.sync()  # perf's last file must not be written out during these turns
+            with (
+                started(ours(first, folder / "load.glass")[:-1], signal.SIGINT),
+                started(perf(second, folder / "load.data")[:-1], signal.SIGINT),
+            ):
+                for _ in range(round(SECONDS / TURN_SECONDS / len(roles))):
+                    for rate, (_, take_turn) in zip(rates, roles):
+                        rate.append(take_turn())
+    with_ours, with_perf, alone = (statistics.mean(rate) for rate in rates)
+    ratios = [mine / theirs for mine, theirs in zip(*rates[:2])]
+    detail = f"standard error {statistics.stdev(ratios) / len(ratios) ** 0.5:.3f}; "
+    detail += f"of unprofiled: {with_ours / alone:.1%}, perf {with_perf / alone:.1%}"
     show("throughput against perf record's", with_ours / with_perf, "x", at_least=1, detail=detail)
 
 
@@ -82,4 +119,4 @@ def run(folder: Path) -> None:
                 compare_costs(server, folder, scripts)
             finally:
                 client.kill()
-        compare_slowdown(server, folder)
+    compare_slowdown(folder)
