@@ -98,6 +98,21 @@ print(os.fstat(pipe[1]).st_ino, *ports, file=open("ids", "w"))
     assert {("openat", f"{folder}/first"), ("close", f"{folder}/second (deleted)")} <= others
 
 
+def test_thousands_of_threads_at_once_are_all_followed():
+    script = """
+import os, threading
+meeting = threading.Barrier(2000)
+def work(): meeting.wait(), os.getppid(), meeting.wait()
+threading.stack_size(1 << 16)
+for wave in range(2):
+    threads = [threading.Thread(target=work) for _ in range(2000)]
+    for thread in threads: thread.start()
+    for thread in threads: thread.join()
+"""
+    calls = listed_calls("--include=getppid", *python(script))
+    assert len(calls) == 4000
+
+
 def test_endless_pipes_lose_their_names_and_files_keep_theirs():
     script = """
 import os, time

@@ -57,7 +57,9 @@ def run(folder: Path) -> None:
     with subprocess.Popen(["sleep", "600"]) as idle:
         try:
             with attached("explain", "-p", idle.pid):
-                added = least_ns() - plain
+                beside = least_ns(runs=7)
         finally:
             idle.kill()
+    plain = min(plain, least_ns(runs=4))
+    added = beside - plain
     show("an untraced bystander pays, for each call", added, "ns", detail=f"{added / plain:.0%}")

@@ -29,8 +29,24 @@ struct traced_thread {
     struct held_wait held;
 };
 
-/* By the task's address. Not task storage, whose lookups fail on Linux 6.1 whenever they interrupt
- * another. */
+/* Threads are found by the task's address. Not in task storage, whose lookups fail on Linux 6.1
+ * whenever they interrupt another. Every call on the machine looks here twice, so most threads have
+ * a seat in an array, which needs no helper. */
+enum { SEAT_BITS = 12, SEAT_BEING_TAKEN = 1 };
+
+struct thread_seat {
+    __u64 task;
+    __u64 displaced; /* threads that would sit here, and are in the hash instead */
+    struct traced_thread thread;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1 << SEAT_BITS);
+    __type(key, __u32);
+    __type(value, struct thread_seat);
+} seats SEC(".maps");
+
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(map_flags, BPF_F_NO_PREALLOC);
@@ -115,27 +131,59 @@ static __noinline int report_thread(struct task_struct *task, const struct trace
     return 0;
 }
 
+static __always_inline struct thread_seat *seat_of(struct task_struct *task)
+{
+    /* The verifier allows no arithmetic on an address, but takes a copy of half for a number. */
+    __u32 index;
+    asm volatile("%0 = %1" : "=w"(index) : "w"((__u32)(__u64)task));
+    index = index * 0x9e3779b1U >> (32 - SEAT_BITS);
+    return bpf_map_lookup_elem(&seats, &index);
+}
+
 static __always_inline struct traced_thread *thread_lookup(struct task_struct *task)
 {
     __u64 key = (__u64)task;
-    return bpf_map_lookup_elem(&threads, &key);
+    struct thread_seat *seat = seat_of(task);
+    if (seat && seat->task == key)
+        return &seat->thread;
+    return seat && seat->displaced ? bpf_map_lookup_elem(&threads, &key) : NULL;
 }
 
 static __always_inline void thread_forget(struct task_struct *task)
 {
     __u64 key = (__u64)task;
-    bpf_map_delete_elem(&threads, &key);
+    struct thread_seat *seat = seat_of(task);
+    if (!seat)
+        return;
+    if (seat->task == key)
+        seat->task = 0;
+    if (seat->displaced && !bpf_map_delete_elem(&threads, &key))
+        __sync_fetch_and_add(&seat->displaced, -1);
+}
+
+static __always_inline void thread_store(struct task_struct *task,
+                                         const struct traced_thread *fresh)
+{
+    __u64 key = (__u64)task;
+    struct thread_seat *seat = seat_of(task);
+    if (!seat || thread_lookup(task))
+        return;
+    if (!__sync_val_compare_and_swap(&seat->task, 0, SEAT_BEING_TAKEN)) {
+        seat->thread = *fresh;
+        __sync_lock_test_and_set(&seat->task, key);
+    } else if (!bpf_map_update_elem(&threads, &key, fresh, BPF_NOEXIST)) {
+        __sync_fetch_and_add(&seat->displaced, 1);
+    }
 }
 
 /* NULL for a task outside our pid namespace, which could not be named. */
 static __noinline struct traced_thread *thread_add(struct task_struct *task)
 {
-    __u64 key = (__u64)task;
     struct traced_thread fresh = {.ready_ns = bpf_ktime_get_ns()};
     task_ids_in(task, settings.pid_namespace, &fresh.pid, &fresh.tid);
     if (!fresh.tid)
         return NULL;
-    bpf_map_update_elem(&threads, &key, &fresh, BPF_NOEXIST);
+    thread_store(task, &fresh);
     struct traced_thread *thread = thread_lookup(task);
     if (!thread)
         __sync_fetch_and_add(&state.untracked_threads, 1);
