@@ -268,3 +268,11 @@ def test_perf_data_of_one_process():
     assert call["duration_ns"] == pytest.approx(own_account(output)["await_pipe"], abs=20 * MS)
     assert "pipe_read" in call["blocked_in"] and call["waker"]["comm"] == "feeder"
     assert parts(call)[2] > 150_000 and call["unknown_ns"] == 0
+
+
+@needs_bpf
+def test_a_capture_of_some_calls_says_so():
+    for options, is_partial in (["--include=clock_nanosleep"], True), ([], False):
+        perfglass("explain", *options, "--save=a.glass", "--", WAITS, "nap", 20)
+        notes = perfglass_json("trace", "--summary", "a.glass")["quality"]["notes"]
+        assert ("only the chosen system calls were recorded" in notes) == is_partial

@@ -247,3 +247,8 @@ def test_a_wait_counts_in_every_run_of_a_phase():
     for phase, weight in (("a", 100 + 50 + 300), ("b", 300 + 50)):
         (shown,) = perfglass_json("report", "in", "--phase", phase)["profiles"]
         assert (shown["weight"], shown["samples"]) == (weight, 1)
+
+
+@pytest.mark.parametrize("command, option", [("record", "-p"), ("report", "--thread")])
+def test_a_second_choice_does_not_silently_replace_the_first(command, option):
+    assert "only once" in perfglass(command, option, 10**7, option, 10**7 + 1, status=2).stderr

@@ -18,8 +18,9 @@ enum { POLL_MS = 100, INTERRUPTED_COMMAND_MS = 1000 };
 
 const struct option_spec target_option_specs[] = {
     {"pid", 'p', OPTION_TEXT, TARGET(pids), "PID[,PID]",
-     "These processes: every thread and descendant, present and future."},
-    {"name", 0, OPTION_TEXT, TARGET(name), "REGEX", "The processes whose command line matches."},
+     "These processes: every thread and descendant, present and future.", .once = true},
+    {"name", 0, OPTION_TEXT, TARGET(name), "REGEX", "The processes whose command line matches.",
+     .once = true},
     {"port", 0, OPTION_INTEGER, TARGET(port), "N", "The process that listens on this TCP port.", 1,
      UINT16_MAX},
     {"cgroup", 0, OPTION_PATH, TARGET(cgroup), "PATH", "A control group, with those below it."},

@@ -82,6 +82,8 @@ static struct error *option_apply(const struct bound_option *option, const char 
         break;
     case OPTION_TEXT:
     case OPTION_PATH:
+        if (spec->once && *(const char **)option->field)
+            return error_usage("it can be given only once");
         *(const char **)option->field = text;
         break;
     case OPTION_TEXTS:

@@ -30,6 +30,7 @@ struct option_spec {
     const char *argument; /* "FILE"; NULL for a flag */
     const char *help;     /* NULL hides the option */
     int64_t minimum, maximum;
+    bool once; /* a second one would be taken to add to the first, so it is refused */
 };
 
 struct option_group {

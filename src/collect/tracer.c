@@ -35,7 +35,7 @@ _Static_assert((int)CALL_OTHER == (int)SYSCALL_NUMBER_END, "each known call has 
 struct tracer {
     struct collector collector;
     const char *purpose;
-    bool follows_requests;
+    bool follows_requests, omits_calls;
     struct tracer_settings settings;
     struct bpf_unit *unit;
     struct tracer_state *state;
@@ -55,16 +55,18 @@ static bool is_one_of(const char *name, const char *const *names)
     return *names;
 }
 
-static void set_call_traits(struct tracer_settings *settings, const struct tracer_options *options)
+static void set_call_traits(struct tracer *tracer, const struct tracer_options *options)
 {
     static const char *const openers[] = {"open",   "openat",  "openat2", "creat",
                                           "accept", "accept4", NULL};
     enum syscall_abi abi = syscall_abi_of_host();
     for (int number = 0; number <= CALL_OTHER; number++) {
         const char *name = syscall_name(abi, number);
-        uint8_t *traits = &settings->call_traits[number];
-        if (name && options->wants_call && !options->wants_call(options->context, name))
+        uint8_t *traits = &tracer->settings.call_traits[number];
+        if (name && options->wants_call && !options->wants_call(options->context, name)) {
+            tracer->omits_calls = true;
             continue;
+        }
         /* It returns to the code that a signal interrupted, with that code's result. */
         if (name && strcmp(name, "rt_sigreturn") == 0)
             continue;
@@ -176,6 +178,8 @@ static struct error *describe_input(struct tracer *tracer)
     struct model *model = collection->model;
     if (settings->scope != SCOPE_PROCESSES && settings->pid_namespace != ROOT_PID_NAMESPACE)
         TRY(quality_note(&model->quality, "only the processes of this pid namespace were traced"));
+    if (tracer->omits_calls && settings->switches == SWITCHES_ALL) /* so it is being saved */
+        TRY(quality_note(&model->quality, "only the chosen system calls were recorded"));
     if (settings->calls == CALLS_EACH)
         TRY(model_set_number(model, collection->input, PROPERTY_CALLS,
                              (int64_t)settings->min_call_ns));
@@ -357,7 +361,7 @@ struct error *tracer_create(const struct tracer_options *options, struct collect
     for (size_t i = 0; i < TRACER_EDGES; i++)
         tracer->settings.edges_ns[i] =
             (uint64_t)(i < options->edge_count ? options->edges_ns[i] : INT64_MAX);
-    set_call_traits(&tracer->settings, options);
+    set_call_traits(tracer, options);
     *collector = &tracer->collector;
     return NULL;
 }
