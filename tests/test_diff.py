@@ -67,6 +67,20 @@ def test_idle_threads_are_not_the_cause():
     assert rows(result["idle"]) == [("futex", 4000, 12000, True)]
 
 
+def test_threads_are_idle_in_a_very_short_recording_too():
+    def profile(length_ms, sync_ms):
+        def wall(name, ms, *leaf, **task):
+            return [sample(0, name, *leaf, event="wall", **task)] * ms
+
+        pool = {"event": "wall", "comm": "pool", "weight": length_ms * MS // 5}
+        idle = [sample(0, "futex", "[blocked]", tid=20 + i, **pool) for i in range(4)] * 5
+        return idle + wall("work", length_ms - sync_ms) + wall("fsync", sync_ms, "[blocked]")
+
+    result = diff(profile(30, 1), profile(230, 201))
+    assert result["findings"][0]["name"] == "fsync"
+    assert [row["name"] for row in result["idle"]] == ["futex"]
+
+
 def test_a_program_that_only_waits_is_not_idle():
     result = diff({"app;sleep;[blocked]": 1000}, {"app;sleep;[blocked]": 2000})
     assert rows(result["changes"]) == [("sleep", 1000, 2000, True)]

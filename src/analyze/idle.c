@@ -5,6 +5,8 @@
 static const double NEARLY_ALL = 0.9;
 /* A thread that wakes more often than this is working, however little it runs. */
 static const uint64_t SHORTEST_IDLE_WAIT_NS = 50 * NS_PER_MS;
+/* In a short recording, a few wake-ups say nothing of their rate. */
+static const double FEW_WAITS = 20;
 
 struct thread_load {
     double all, long_waits;
@@ -20,13 +22,14 @@ static uint64_t thread_key(const struct sample_origin *origin)
     return map_pair_key(origin->input, origin->tid ?: ~origin->comm);
 }
 
-static void thread_load_add(struct thread_load *thread, const struct stack_sum *sum, bool blocked)
+static void thread_load_add_wait(struct thread_load *thread, const struct stack_sum *sum,
+                                 const struct input_load *input)
 {
-    thread->all += (double)sum->weight;
+    double shortest = MIN((double)SHORTEST_IDLE_WAIT_NS, input->span / FEW_WAITS);
     /* Where weights only count samples, the length of a wait is unknown: one stack must do. */
-    if (blocked && sum->weight == sum->samples)
+    if (sum->weight == sum->samples)
         thread->long_waits = MAX(thread->long_waits, (double)sum->weight);
-    else if (blocked && sum->weight / MAX(sum->samples, 1) >= SHORTEST_IDLE_WAIT_NS)
+    else if ((double)sum->weight / (double)MAX(sum->samples, 1) >= shortest)
         thread->long_waits += (double)sum->weight;
 }
 
@@ -46,8 +49,14 @@ struct error *profile_find_idle(const struct profile *profile, const node_id *le
         struct thread_load *thread = map_insert(&threads, thread_key(origin));
         TRY_ALLOC(thread);
         TRY(vector_extend_to(&inputs, (size_t)origin->input + 1));
-        thread_load_add(thread, &profile->sums.items[i], origin->state == THREAD_BLOCKED);
+        thread->all += (double)profile->sums.items[i].weight;
         inputs.items[origin->input].span = MAX(inputs.items[origin->input].span, thread->all);
+    }
+    for (size_t i = 0; i < profile->sums.count; i++) {
+        const struct sample_origin *origin = profile_origin(profile, &profile->sums.items[i]);
+        if (leaves[i] && origin->state == THREAD_BLOCKED)
+            thread_load_add_wait(map_find(&threads, thread_key(origin)), &profile->sums.items[i],
+                                 vector_at(&inputs, origin->input));
     }
     MAP_EACH(thread, &threads) {
         struct input_load *input = vector_at(&inputs, map_key_of(thread) >> 32);
