@@ -9,6 +9,7 @@ from bench.measure import PERFGLASS, measure, show
 from bench.servers import redis_server
 
 PAIRS = 20
+SLOWDOWNS = 5
 REQUESTS = "30000"
 
 
@@ -32,7 +33,15 @@ def run(folder: Path) -> None:
         detail = f"totals changed by {totals[0] - 1:+.0%} to {totals[-1] - 1:+.0%}"
         tripped = sum(result["gate_tripped"] for result in results)
         show(f"{mode}: gates tripped by {PAIRS} pairs", tripped, "", at_most=1, detail=detail)
-        slower = compare(runs[0], record(folder / "sync.glass", mode, "always"))
-        names = [finding["name"] for finding in slower["findings"]]
-        place = next((i + 1 for i, name in enumerate(names) if "fdatasync" in name), len(names) + 9)
-        show(f"{mode}: place of fdatasync among the findings", place, "", at_most=1)
+        slower = [
+            compare(before, record(folder / "sync.glass", mode, "always"))
+            for before in runs[:SLOWDOWNS]
+        ]
+        firsts = [result["findings"][0]["name"] for result in slower]
+        show(
+            f"{mode}: fdatasync comes first, in {SLOWDOWNS} slowdowns",
+            sum("fdatasync" in name for name in firsts),
+            "",
+            at_least=SLOWDOWNS,
+            detail=", ".join(firsts),
+        )

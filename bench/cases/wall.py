@@ -7,7 +7,7 @@ from pathlib import Path
 from bench.servers import Redis, redis_server
 from bench.tracing import need_root, output_of, show_cost
 
-ROUNDS = 3
+ROUNDS = 7
 
 
 def requests_per_second(server: Redis, clients: int, requests: int) -> float:
