@@ -34,8 +34,7 @@ static const struct option_spec counting_options[] = {
      "Also show each interval of this length. Joins a file's shorter intervals."},
     {"per-cpu", 'A', OPTION_FLAG, FIELD(per_cpu), NULL, "Also show each CPU."},
     {"per-socket", 0, OPTION_FLAG, FIELD(per_socket), NULL, "Also show each socket."},
-    {"cpu", 'C', OPTION_TEXT, FIELD(cpus), "LIST", "Count only on these CPUs, as in 0-3,8.",
-     .once = true},
+    {"cpu", 'C', OPTION_SELECTION, FIELD(cpus), "LIST", "Count only on these CPUs, as in 0-3,8."},
     {"strict", 0, OPTION_FLAG, FIELD(strict), NULL, STRICT_HELP},
     {0},
 };

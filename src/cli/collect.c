@@ -17,10 +17,10 @@ enum { POLL_MS = 100, INTERRUPTED_COMMAND_MS = 1000 };
 #define TARGET(name) offsetof(struct collect_options, target.name)
 
 const struct option_spec target_option_specs[] = {
-    {"pid", 'p', OPTION_TEXT, TARGET(pids), "PID[,PID]",
-     "These processes: every thread and descendant, present and future.", .once = true},
-    {"name", 0, OPTION_TEXT, TARGET(name), "REGEX", "The processes whose command line matches.",
-     .once = true},
+    {"pid", 'p', OPTION_SELECTION, TARGET(pids), "PID[,PID]",
+     "These processes: every thread and descendant, present and future."},
+    {"name", 0, OPTION_SELECTION, TARGET(name), "REGEX",
+     "The processes whose command line matches."},
     {"port", 0, OPTION_INTEGER, TARGET(port), "N", "The process that listens on this TCP port.", 1,
      UINT16_MAX},
     {"cgroup", 0, OPTION_PATH, TARGET(cgroup), "PATH", "A control group, with those below it."},

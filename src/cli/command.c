@@ -81,8 +81,9 @@ static struct error *option_apply(const struct bound_option *option, const char 
         *(bool *)option->field = true;
         break;
     case OPTION_TEXT:
+    case OPTION_SELECTION:
     case OPTION_PATH:
-        if (spec->once && *(const char **)option->field)
+        if (spec->kind == OPTION_SELECTION && *(const char **)option->field)
             return error_usage("it can be given only once");
         *(const char **)option->field = text;
         break;

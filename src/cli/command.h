@@ -10,6 +10,7 @@
 enum option_kind {
     OPTION_FLAG,         /* bool */
     OPTION_TEXT,         /* const char * */
+    OPTION_SELECTION,    /* as OPTION_TEXT; a second would be taken to add to it, so is refused */
     OPTION_PATH,         /* const char *; completes as a file name */
     OPTION_TEXTS,        /* text_list; repeatable */
     OPTION_INTEGER,      /* int64_t, from `minimum` to `maximum` (0 is no maximum) */
@@ -30,7 +31,6 @@ struct option_spec {
     const char *argument; /* "FILE"; NULL for a flag */
     const char *help;     /* NULL hides the option */
     int64_t minimum, maximum;
-    bool once; /* a second one would be taken to add to the first, so it is refused */
 };
 
 struct option_group {
