@@ -287,8 +287,14 @@ static struct error *shift_finish(struct shift *shift)
     TRY(shift_take(shift, NULL, 0));
     model_number(&shift->model, 0, PROPERTY_END_NS, &end_ns);
     end_ns = MIN(end_ns, shift_end_ns(shift));
-    if (shift->first_period && end_ns <= edge_ns(rotation, shift->first_period))
+    if (shift->first_period && end_ns <= edge_ns(rotation, shift->first_period)) {
+        /* The end came before its turn, though it may have opened its file already. */
+        if (shift_file(shift)) {
+            shift_drop_file(shift);
+            series_discard(rotation->options.series);
+        }
         return NULL;
+    }
     TRY(shift_advance(shift, end_ns - 1));
     return shift_close_file(shift, MAX(end_ns, edge_ns(rotation, shift->period)));
 }
