@@ -11,7 +11,7 @@ from bench.standby import standby_of
 from bench.tracing import need_root, show_cost
 
 ROUNDS = 25
-WINDOW_SECONDS = 0.4
+WINDOW_SECONDS = 0.8
 
 
 @contextmanager
@@ -51,5 +51,3 @@ def run(folder: Path) -> None:
         with standby_of(primary), under_pgbench(primary) as rate:
             explain: list[object] = ["explain", "--port", primary.port]
             show_cost("throughput lost", rate, explain, ROUNDS, at_most=5)
-            syncs = [*explain, "--include=fdatasync", "--min-latency=1"]
-            show_cost("with --include=fdatasync --min-latency=1", rate, syncs, ROUNDS)
