@@ -304,6 +304,12 @@ static struct error *tracer_finish(struct collector *collector)
     struct quality *quality = &collector->collection->model->quality;
     TRY(TAKE(tracer->stop_error));
     quality->counts[QUALITY_LOST] += tracer->state->lost;
+    quality->counts[QUALITY_UNPAIRED] += tracer->state->unended_requests;
+    if (tracer->state->unended_requests)
+        TRY(quality_note(quality,
+                         "%" PRIu64
+                         " block requests are left out: the kernel did not report their completion",
+                         tracer->state->unended_requests));
     if (tracer->state->untracked_threads)
         TRY(quality_note(quality, "%" PRIu64 " threads were not traced: the kernel had no room",
                          tracer->state->untracked_threads));

@@ -118,10 +118,17 @@ int BPF_PROG(request_issued, struct request *request)
     __u16 flags = request_flags(request->cmd_flags);
     bool is_flush = (flags & REQUEST_OPERATION_MASK) == REQUEST_OPERATION_FLUSH;
     __u64 key = (__u64)request, submitted_key = is_flush ? (__u64)disk : (__u64)request->bio;
-    /* A request that a busy device sent back is issued again. */
-    struct pending_request *found =
-        bpf_map_lookup_elem(&requests, &key) ?: bpf_map_lookup_elem(&requests, &submitted_key);
-    if (!found || (!is_flush && found->record.block.sector != request->__sector))
+    /* A request that a busy device sent back is issued again, with no new submission. Any other
+     * entry at its address is of an earlier one, whose completion the kernel did not show us. */
+    struct pending_request *earlier = bpf_map_lookup_elem(&requests, &key);
+    struct pending_request *found = bpf_map_lookup_elem(&requests, &submitted_key) ?: earlier;
+    if (found && !is_flush && found->record.block.sector != request->__sector)
+        found = NULL;
+    if (earlier && found != earlier) {
+        bpf_map_delete_elem(&requests, &key);
+        __sync_fetch_and_add(&state.unended_requests, 1);
+    }
+    if (!found)
         return 0;
     struct pending_request pending = *found;
     if (!pending.issued_ns)

@@ -46,7 +46,7 @@ enum tracer_visit { VISIT_ADOPT, VISIT_STATES, VISIT_UNFINISHED };
 /* Written by both sides while running. */
 struct tracer_state {
     uint64_t lost, first_loss_ns, last_loss_ns;
-    uint64_t untracked_threads;
+    uint64_t untracked_threads, unended_requests;
     uint32_t observing, visit;
 };
 
